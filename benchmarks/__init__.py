@@ -1,0 +1,1 @@
+"""Timings beside the usual stack. Run each as `python -m benchmarks.NAME`."""

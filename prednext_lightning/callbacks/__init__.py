@@ -1,0 +1,1 @@
+"""Observers of a run. They log and warn, and change nothing."""

@@ -1,0 +1,1 @@
+"""Commands beyond `fit` and `test`. Each is also a Python call."""

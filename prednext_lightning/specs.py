@@ -1,0 +1,137 @@
+"""Modules as plain data, `{"class_path": ..., "init_args": {...}}`, and back.
+
+This is how a checkpoint rebuilds its model without pickle. The form is the one that the CLI's YAML uses.
+"""
+
+import inspect
+import os
+import pkgutil
+import sys
+from collections.abc import Iterator, Mapping
+from typing import Any, Self
+
+import numpy as np
+from torch import nn
+
+from prednext_lightning.errors import InputError
+
+Spec = dict[str, Any]
+
+_VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
+
+
+class Recorded(nn.Module):
+    """A module that remembers its constructor's arguments, so that a checkpoint can rebuild it."""
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        module = super().__new__(cls)
+        record(module, *args, **kwargs)
+        return module
+
+
+def record(module: nn.Module, /, *args: Any, **kwargs: Any) -> None:
+    """Note the arguments that `module` was built with."""
+    positional = dict(zip(_parameters(type(module)), args, strict=False))
+    # Straight into __dict__: the arguments must not become submodules, and __init__ may not have run yet.
+    module.__dict__["_given_arguments"] = positional | kwargs
+
+
+def describe(module: nn.Module, **replaced: Any) -> Spec:
+    """The class path and every argument of `module`, defaults included, so that a later default changes nothing.
+
+    `replaced` stands in for some of the arguments. A module that recorded nothing must keep each argument as an
+    attribute of the same name.
+    """
+    parameters = _parameters(type(module))
+    if "_given_arguments" not in module.__dict__:
+        return _describe_by_attributes(module, parameters)
+    defaults = {name: each.default for name, each in parameters.items() if each.default is not each.empty}
+    return _spec(module, defaults | module.__dict__["_given_arguments"] | replaced)
+
+
+def build(spec: Spec, **replaced: Any) -> Any:
+    """The module that `spec` describes. Only subclasses of `nn.Module` are ever called."""
+    try:
+        cls = pkgutil.resolve_name(spec["class_path"])
+    except (ImportError, AttributeError) as error:
+        raise InputError(f"Cannot import {spec['class_path']} ({error}). Put its module on PYTHONPATH.") from error
+    if not (isinstance(cls, type) and issubclass(cls, nn.Module)):
+        raise InputError(f"{spec['class_path']} is not a torch.nn.Module, so it will not be built.")
+    saved = {name: _revive(value) for name, value in spec.get("init_args", {}).items() if name not in replaced}
+    module = cls(**saved, **replaced)
+    record(module, **saved, **replaced)
+    return module
+
+
+def differences(old: Any, new: Any, name: str = "") -> Iterator[tuple[str, Any, Any]]:
+    """The dotted name, old value and new value of every setting in which two plain descriptions differ."""
+    if isinstance(old, list | tuple) and isinstance(new, list | tuple) and len(old) == len(new):
+        old, new = dict(enumerate(old)), dict(enumerate(new))
+    if isinstance(old, dict) and isinstance(new, dict) and old.get("class_path") == new.get("class_path"):
+        for key in filter(new.__contains__, old):
+            inner = name if key == "init_args" else f"{name}.{key}".lstrip(".")
+            yield from differences(old[key], new[key], inner)
+    elif old != new:
+        yield name, *(value.get("class_path", value) if isinstance(value, dict) else value for value in (old, new))
+
+
+def class_path(cls: type) -> str:
+    """The shortest public import path of a class, which outlives a move between files."""
+    parts = cls.__module__.split(".")
+    packages = (".".join(parts[:end]) for end in range(1, len(parts)))
+    home = next((name for name in packages if getattr(sys.modules[name], cls.__name__, None) is cls), cls.__module__)
+    return f"{home}.{cls.__qualname__}"
+
+
+def _parameters(cls: type[nn.Module]) -> dict[str, inspect.Parameter]:
+    """The constructor's named parameters, less `self`."""
+    _, *parameters = inspect.signature(cls.__init__).parameters.values()
+    return {each.name: each for each in parameters if each.kind not in _VARIADIC}
+
+
+def _describe_by_attributes(module: nn.Module, parameters: Mapping[str, inspect.Parameter]) -> Spec:
+    def kept(name: str, parameter: inspect.Parameter) -> Any:
+        value = getattr(module, name)
+        # Layers turn flags such as `bias=True` into a parameter of the same name.
+        is_flag = isinstance(parameter.default, bool) and (value is None or isinstance(value, nn.Parameter))
+        return value is not None if is_flag else value
+
+    lost = [name for name in parameters if not hasattr(module, name) and name not in ("device", "dtype")]
+    if lost:
+        raise InputError(
+            f"A checkpoint could not rebuild {type(module).__name__}, which does not keep its arguments "
+            f"{', '.join(lost)} as attributes. Let it inherit prednext_lightning.specs.Recorded, or create it with "
+            "prednext_lightning.specs.build({'class_path': ..., 'init_args': {...}})."
+        )
+    return _spec(module, {name: kept(name, each) for name, each in parameters.items() if hasattr(module, name)})
+
+
+def _spec(module: nn.Module, arguments: Mapping[str, Any]) -> Spec:
+    owner = type(module).__name__
+    plain = {name: _plain(value, f"{owner}'s argument {name}") for name, value in arguments.items()}
+    return {"class_path": class_path(type(module)), "init_args": plain}
+
+
+def _plain(value: Any, name: str) -> Any:
+    if isinstance(value, nn.Module):
+        return describe(value)
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if isinstance(value, np.generic):
+        return value.item()
+    if isinstance(value, Mapping):
+        return {key: _plain(item, name) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item, name) for item in value]
+    if value is None or type(value) in (bool, int, float, str):
+        return value
+    raise InputError(
+        f"{name} is a {type(value).__name__}, which a checkpoint cannot hold. "
+        "Use numbers, strings, paths, modules, and lists or dicts of those."
+    )
+
+
+def _revive(value: Any) -> Any:
+    if isinstance(value, dict):
+        return build(value) if "class_path" in value else {key: _revive(item) for key, item in value.items()}
+    return [_revive(item) for item in value] if isinstance(value, list) else value

@@ -1,0 +1,20 @@
+import os
+from pathlib import Path
+
+import pytest
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    """Keep the tests' video indexes out of the user's cache."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PREDNEXT_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """The folder of third-party footage, which the project does not ship."""
+    if not os.environ.get("PREDNEXT_TEST_DATA"):
+        pytest.skip("PREDNEXT_TEST_DATA is not set")
+    return Path(os.environ["PREDNEXT_TEST_DATA"])
