@@ -1,0 +1,186 @@
+"""The base of the neurons: a module that maps a whole sequence `[T, ...]` to spikes, from rest, and keeps no state."""
+
+import math
+from typing import Any, Literal, NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from prednext_lightning.errors import InputError
+from prednext_lightning.neurons import recurrence
+from prednext_lightning.specs import Recorded
+
+Reset = Literal["hard", "soft"]
+Surrogate = Literal["atan", "sigmoid", "rectangle"]
+
+_DEFAULT_ALPHA = {"atan": 2.0, "sigmoid": 4.0, "rectangle": 1.0}
+
+
+class State(NamedTuple):
+    """What one time step hands to the next: the membrane, the prediction and CLIF's complementary potential."""
+
+    v: Tensor
+    p: Tensor
+    c: Tensor
+
+
+class Coefficients(NamedTuple):
+    """The numbers of the recurrence. Learned ones are 0-d tensors."""
+
+    keep: float | Tensor
+    gain: float | Tensor
+    leak: float | Tensor
+    rate: float | Tensor
+    threshold: float
+    height: float
+    width: float
+
+
+class Neuron(Recorded):
+    """The base of the built-in neurons. A subclass may override `charge`, `fire`, `step` or `coefficients`."""
+
+    complementary = False
+
+    def __init__(
+        self,
+        *,
+        v_threshold: float | None = None,
+        self_prediction: bool = False,
+        tau_p: float = 0.5,
+        detach_prediction: bool = False,
+        reset: Reset = "hard",
+        detach_reset: bool = True,
+        surrogate: Surrogate = "atan",
+        alpha: float | None = None,
+        step_mode: Literal["m"] = "m",
+    ) -> None:
+        """
+        Args:
+            v_threshold: The firing threshold. Unset, it is 0.5 in a video backbone and 1 elsewhere.
+            self_prediction: Whether a running mean of the neuron's prediction error is added to its input.
+            tau_p: The rate of that mean, between 0 and 1, which learning starts from.
+            detach_prediction: Whether the gradient ignores the spike's part in the prediction error (an ablation).
+            reset: A spike sets the membrane to 0 (hard) or takes the threshold from it (soft).
+            detach_reset: Whether the gradient ignores the spike's part in the reset.
+            surrogate: What stands in for the spike's derivative.
+            alpha: The surrogate's sharpness, as in SpikingJelly. Unset, it is the one that gives a peak of 1.
+            step_mode: Accepted for SpikingJelly's models, which pass it to their neurons.
+        """
+        super().__init__()
+        _require(reset in ("hard", "soft"), f"reset must be 'hard' or 'soft', not {reset!r}.")
+        _require(surrogate in _DEFAULT_ALPHA, f"surrogate must be one of {list(_DEFAULT_ALPHA)}, not {surrogate!r}.")
+        _require(v_threshold is None or 0 < v_threshold < math.inf, f"v_threshold must be above 0, not {v_threshold}.")
+        _require(alpha is None or 0 < alpha < math.inf, f"alpha must be above 0, not {alpha}.")
+        _require(0 < tau_p < 1, f"tau_p is a rate and must lie between 0 and 1, not {tau_p}.")
+        _require(self_prediction or not detach_prediction, "detach_prediction needs self_prediction=True.")
+        self.given_threshold, self.default_threshold = v_threshold, 1.0
+        self.self_prediction, self.detach_prediction = self_prediction, detach_prediction
+        self.soft_reset, self.detach_reset = reset == "soft", detach_reset
+        self.surrogate, self.alpha = surrogate, alpha or _DEFAULT_ALPHA[surrogate]
+        self.step_mode = step_mode
+        if self_prediction:
+            self.w_p = logit_parameter(tau_p)
+
+    @property
+    def v_threshold(self) -> float:
+        """The threshold that was given, or else the default of the network that the neuron is in."""
+        return self.default_threshold if self.given_threshold is None else self.given_threshold
+
+    @v_threshold.setter
+    def v_threshold(self, value: float) -> None:
+        self.given_threshold = value
+
+    @property
+    def step_mode(self) -> str:
+        """Always "m", in SpikingJelly's terms."""
+        return "m"
+
+    @step_mode.setter
+    def step_mode(self, value: str) -> None:
+        _require(value == "m", f"{type(self).__name__} takes whole sequences [T, ...]. Use step_mode='m'.")
+
+    @property
+    def rule(self) -> recurrence.Rule:
+        return recurrence.Rule(
+            self.soft_reset,
+            self.detach_reset,
+            self.complementary,
+            self.self_prediction,
+            self.detach_prediction,
+            self.surrogate == "atan",
+            self.surrogate == "sigmoid",
+        )
+
+    def leakage(self) -> tuple[float | Tensor, float | Tensor, float | Tensor]:
+        """`(keep, gain, 1 / τ)`, which is where the kinds of neuron differ."""
+        return 1.0, 1.0, 1.0
+
+    def coefficients(self) -> Coefficients:
+        rate = fraction(self.w_p) if self.self_prediction else 0.0
+        height, width = {
+            "atan": (self.alpha / 2, 2 / (math.pi * self.alpha)),
+            "sigmoid": (self.alpha / 4, 1 / self.alpha),
+            "rectangle": (self.alpha, 0.5 / self.alpha),
+        }[self.surrogate]
+        return Coefficients(*self.leakage(), rate, self.v_threshold, height, width)
+
+    def charge(self, x: Tensor, state: State, k: Coefficients) -> Tensor:
+        """The membrane after the input `x` of one time step."""
+        return recurrence.charge(x, state.v, state.p, k, self.rule)
+
+    def fire(self, h: Tensor, k: Coefficients) -> Tensor:
+        """The spikes of the membrane `h`, with the surrogate gradient."""
+        return _Spike.apply(h - k.threshold, (0.0,) * 5 + (k.height, k.width), self.rule)
+
+    def step(self, x: Tensor, state: State, k: Coefficients) -> tuple[Tensor, State]:
+        """One time step: the spikes and the next state."""
+        h = self.charge(x, state, k)
+        s = self.fire(h, k)
+        return s, State(*recurrence.settle(x, h, s, state.p, state.c, k, self.rule))
+
+    def forward(self, x: Tensor) -> Tensor:
+        """Spikes of the shape and dtype of `x`, which is `[T, ...]`."""
+        if x.ndim == 0 or x.shape[0] == 0 or not x.is_floating_point():
+            raise InputError(f"A neuron takes a float tensor [T, ...] with T ≥ 1, not {x.dtype} {list(x.shape)}.")
+        return self._loop(x)
+
+    def _loop(self, x: Tensor) -> Tensor:
+        currents = x.to(torch.promote_types(x.dtype, torch.float32)).unbind()
+        rest = torch.zeros_like(currents[0])
+        state, k, spikes = State(rest, rest, rest), self.coefficients(), []
+        for current in currents:
+            s, state = self.step(current, state, k)
+            spikes.append(s)
+        out = torch.stack(spikes).to(x.dtype)
+        # At T = 1 nothing depends on τ_p, and DDP refuses a parameter that gets no gradient.
+        return out + 0 * self.w_p.to(x.dtype) if self.self_prediction and len(x) == 1 else out
+
+    def extra_repr(self) -> str:
+        reset = "soft" if self.soft_reset else "hard"
+        return f"v_threshold={self.v_threshold}, reset={reset}, self_prediction={self.self_prediction}"
+
+
+class _Spike(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, u: Tensor, k: tuple[float, ...], rule: recurrence.Rule) -> Tensor:
+        ctx.save_for_backward(u)
+        ctx.k, ctx.rule = k, rule
+        return recurrence.heaviside(u)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None]:
+        return grad * recurrence.slope(ctx.saved_tensors[0], ctx.k, ctx.rule), None, None
+
+
+def _require(condition: bool, message: str) -> None:
+    if not condition:
+        raise InputError(message)
+
+
+def logit_parameter(start: float) -> nn.Parameter:
+    """A learned number between 0 and 1, held as its logit. `fraction` reads it."""
+    return nn.Parameter(torch.tensor(math.log(start / (1 - start))))
+
+
+def fraction(logit: Tensor) -> Tensor:
+    return logit.to(torch.promote_types(logit.dtype, torch.float32)).sigmoid()
