@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from prednext_lightning.errors import InputError
 from prednext_lightning.neurons import Activation, BatchNorm, conv_norm_fire
 from prednext_lightning.neurons.foreign import copy_neuron
-from prednext_lightning.neurons.unit import over_time
+from prednext_lightning.neurons.unit import convolve, over_time
 from prednext_lightning.specs import Recorded
 
 VIDEO_THRESHOLD = 0.5
@@ -49,7 +49,8 @@ class SpikingBlock(_Block):
     def forward(self, x: Activation, recompute: bool = False) -> Activation:
         branch = conv_norm_fire(x, self.conv1, self.bn1, self.sn1, recompute=recompute)
         if self.downsample is not None:
-            x = Activation(over_time(self.downsample, x.values))
+            conv, norm = self.downsample
+            x = Activation(over_time(norm, convolve(x, conv)))
         return conv_norm_fire(branch, self.conv2, self.bn2, self.sn2, before=x, recompute=recompute)
 
 

@@ -8,6 +8,8 @@ from torch import Tensor, nn
 
 from prednext_lightning.errors import InputError
 from prednext_lightning.neurons import recurrence
+from prednext_lightning.neurons.kernels import ops
+from prednext_lightning.neurons.kernels.choice import why_no_kernels
 from prednext_lightning.specs import Recorded
 
 Reset = Literal["hard", "soft"]
@@ -142,7 +144,25 @@ class Neuron(Recorded):
         """Spikes of the shape and dtype of `x`, which is `[T, ...]`."""
         if x.ndim == 0 or x.shape[0] == 0 or not x.is_floating_point():
             raise InputError(f"A neuron takes a float tensor [T, ...] with T ≥ 1, not {x.dtype} {list(x.shape)}.")
+        if x.numel() > 0 and self.why_unfused(x.device) is None:
+            return ops.fire_alone(x, self.coefficient_tensor(x), self.rule)
         return self._loop(x)
+
+    def why_unfused(self, device: torch.device) -> str | None:
+        """Why this neuron runs as a loop in PyTorch on `device`, or None if the kernels run it."""
+        built_in = type(self).__module__ == f"{__package__}.layers"
+        if not built_in or any(name in self.__dict__ for name in ("charge", "fire", "step", "forward", "coefficients")):
+            return f"{type(self).__name__} has a rule of its own"
+        return why_no_kernels(device)
+
+    def coefficient_tensor(self, x: Tensor) -> Tensor:
+        """`coefficients` for the kernels that run on `x`."""
+        k, dtype = self.coefficients(), torch.promote_types(x.dtype, torch.float32)
+        if not any(isinstance(each, Tensor) for each in k):
+            return torch.tensor(k, dtype=dtype).to(x.device, non_blocking=True)
+        return torch.stack(
+            [each.to(dtype) if isinstance(each, Tensor) else x.new_full((), each, dtype=dtype) for each in k]
+        )
 
     def _loop(self, x: Tensor) -> Tensor:
         currents = x.to(torch.promote_types(x.dtype, torch.float32)).unbind()

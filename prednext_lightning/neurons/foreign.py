@@ -1,12 +1,23 @@
-"""Neurons and networks from elsewhere, which may keep state between calls."""
+"""Neurons and networks from elsewhere, which may keep state between calls and know nothing of other ranks."""
 
 import copy
+import warnings
+from typing import Any
 
+import torch
 from torch import Tensor, nn
+from torch.nn.modules.batchnorm import _BatchNorm
 
 from prednext_lightning.errors import InputError
 from prednext_lightning.neurons.base import Neuron
 from prednext_lightning.neurons.layers import LIF
+from prednext_lightning.neurons.norm import BatchNorm
+
+_TORCH_NORMS = (nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d)
+_SPIKINGJELLY_NORMS = {f"{kind}BatchNorm{axes}d" for kind in ("", "ThresholdDependent") for axes in (1, 2, 3)}
+
+# Marks a layer's neuron, whatever its class, so that monitors find it.
+_MARK = "is_spiking_layer"
 
 
 def copy_neuron(template: nn.Module | None, default_threshold: float) -> nn.Module:
@@ -17,7 +28,45 @@ def copy_neuron(template: nn.Module | None, default_threshold: float) -> nn.Modu
     for module in neuron.modules():
         if isinstance(module, Neuron):
             module.default_threshold = default_threshold
-    return neuron
+    setattr(neuron, _MARK, True)
+    return adopt(neuron)
+
+
+def named_neurons(network: nn.Module) -> dict[str, nn.Module]:
+    """The neurons of `network` by name: ours, SpikingJelly's, and whatever was given as `neuron`."""
+    found: dict[str, nn.Module] = {}
+    for name, module in network.named_modules():
+        is_neuron = isinstance(module, Neuron) or hasattr(module, _MARK) or _from_spikingjelly(module, "neuron")
+        if is_neuron and not any(not outer or name.startswith(f"{outer}.") for outer in found):
+            found[name] = module
+    return found
+
+
+def adopt(module: nn.Module) -> nn.Module:
+    """Put `module` in SpikingJelly's multi-step mode and swap its BatchNorms for ours, in place."""
+    if any(_from_spikingjelly(part) for part in module.modules()):
+        from spikingjelly.activation_based import functional
+
+        functional.set_step_mode(module, "m")
+    for parent in list(module.modules()):
+        for name, child in parent.named_children():
+            if type(child) in _TORCH_NORMS:
+                setattr(parent, name, _as_ours(child))
+            elif type(child).__module__.startswith("spikingjelly.") and type(child).__name__ in _SPIKINGJELLY_NORMS:
+                setattr(parent, name, _NormOverTime(_as_ours(child)) if child.step_mode == "m" else _as_ours(child))
+            elif isinstance(child, _BatchNorm) and not isinstance(child, BatchNorm | nn.SyncBatchNorm):
+                warnings.warn(
+                    f"{type(child).__name__} is not synchronised: each rank uses its own batch.", stacklevel=2
+                )
+    return module
+
+
+def run_foreign(neuron: nn.Module, x: Tensor) -> Tensor:
+    """The spikes of a neuron that is not ours. It gets a contiguous input, and so a state, of float32 or more."""
+    spikes = run_from_rest(neuron, x.to(torch.promote_types(x.dtype, torch.float32)).contiguous())
+    if not isinstance(spikes, Tensor) or spikes.shape != x.shape:
+        raise InputError(f"{type(neuron).__name__} must return one tensor of its input's shape, {list(x.shape)}.")
+    return spikes.to(x.dtype)
 
 
 def run_from_rest(module: nn.Module, x: Tensor) -> Tensor:
@@ -33,3 +82,43 @@ def _reset(module: nn.Module) -> None:
     for part in module.modules():
         if callable(reset := getattr(part, "reset", None)):
             reset()
+
+
+def _from_spikingjelly(module: nn.Module, package: str = "") -> bool:
+    return any(cls.__module__.startswith(f"spikingjelly.activation_based.{package}") for cls in type(module).__mro__)
+
+
+def _as_ours(old: Any) -> BatchNorm:
+    new = BatchNorm(old.num_features, old.eps, old.momentum, old.affine, old.track_running_stats)
+    for name in ("weight", "bias", "running_mean", "running_var", "num_batches_tracked"):
+        setattr(new, name, getattr(old, name))
+    return new.train(old.training)
+
+
+class _NormOverTime(nn.Module):
+    """BatchNorm of `[T, B, C, ...]`, with the state-dict keys of a bare one.
+
+    It is no subclass of BatchNorm, because conversion to SyncBatchNorm would then drop the folding of time.
+    """
+
+    def __init__(self, norm: BatchNorm) -> None:
+        super().__init__()
+        self.norm = norm
+        self.register_state_dict_post_hook(_lift_keys)
+        self.register_load_state_dict_pre_hook(_lower_keys)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.norm(x.flatten(0, 1)).unflatten(0, x.shape[:2])
+
+
+def _lift_keys(module: nn.Module, state: dict[str, Tensor], prefix: str, *_: Any) -> None:
+    _rename(state, f"{prefix}norm.", prefix)
+
+
+def _lower_keys(module: nn.Module, state: dict[str, Tensor], prefix: str, *_: Any) -> None:
+    _rename(state, prefix, f"{prefix}norm.")
+
+
+def _rename(state: dict[str, Tensor], old: str, new: str) -> None:
+    for key in [key for key in state if key.startswith(old)]:
+        state[new + key.removeprefix(old)] = state.pop(key)

@@ -1,29 +1,162 @@
-"""Convolution, BatchNorm and neuron as one operation."""
+"""Convolution, BatchNorm, neuron and what follows them as one function, fused wherever that gives the same result."""
 
-from typing import NamedTuple
+from abc import ABC, abstractmethod
+from typing import Any, NamedTuple, cast
 
+import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from prednext_lightning.neurons.foreign import run_from_rest
+from prednext_lightning.neurons.base import Neuron
+from prednext_lightning.neurons.foreign import run_foreign
+from prednext_lightning.neurons.kernels import ops
+from prednext_lightning.neurons.norm import BatchNorm, statistics
 
 
 class Activation(NamedTuple):
-    values: Tensor
-    compact: Tensor | None = None
+    """What one layer hands to the next."""
+
+    values: Tensor  # [T, B, C, H, W]
+    compact: Tensor | None = None  # the same as uint8 [T, B, H, W, C], if a kernel made them; kept for backward
 
 
-def over_time(module: nn.Module, x: Tensor) -> Tensor:
-    return module(x.flatten(0, 1)).unflatten(0, x.shape[:2])
+class SpikeObserver(ABC):
+    """A forward hook for neurons that only looks. Any other hook makes its layer run unfused; this one does not."""
+
+    @abstractmethod
+    def observe(self, spikes: Tensor) -> None:
+        """Take one call's spikes, with the axes in no particular order."""
+
+    def __call__(self, module: nn.Module, inputs: Any, spikes: Tensor) -> None:
+        self.observe(spikes.detach())
 
 
-def conv_norm_fire(x, conv, norm, neuron, *, before=None, after=None, pool=False, recompute=False):
-    current = over_time(norm, over_time(conv, x.values))
-    spikes = run_from_rest(neuron, current if before is None else current + before.values)
+def conv_norm_fire(
+    x: Activation,
+    conv: nn.Module,
+    norm: nn.Module,
+    neuron: nn.Module,
+    *,
+    before: Activation | None = None,
+    after: Activation | None = None,
+    pool: bool = False,
+    recompute: bool = False,
+) -> Activation:
+    """`pool(neuron(norm(conv(x)) + before)) + after`, with time folded into the batch for `conv` and `norm`.
+
+    Args:
+        x: The input, in any memory layout.
+        conv: A module over `[N, C, H, W]`.
+        norm: Likewise.
+        neuron: A module over `[T, B, C, H, W]`.
+        before: A shortcut into the neuron.
+        after: A shortcut around it.
+        pool: Whether 3×3 max pooling with stride 2 follows the neuron.
+        recompute: Whether the backward pass runs the convolution again, so that its output is not kept.
+    """
+    if isinstance(neuron, Neuron) and _can_fuse(norm, neuron, x.values.device):
+        # Only counts of spikes are sure to fit uint8.
+        inside = after if after is not None and after.compact is not None and not pool else None
+        out = _fused(x, conv, norm, neuron, before, inside, pool, recompute)
+        return out if after is None or inside is not None else Activation(out.values + after.values)
+    current = over_time(norm, convolve(x, conv))
+    if before is not None:
+        current = current + before.values
+    spikes = neuron(current) if isinstance(neuron, Neuron) else run_foreign(neuron, current)
     if pool:
         spikes = F.max_pool2d(spikes.flatten(0, 1), 3, 2, 1).unflatten(0, spikes.shape[:2])
     return Activation(spikes if after is None else spikes + after.values)
 
 
-def kernel_report(module, device):
-    return "Neurons: the reference loop in plain PyTorch."
+def convolve(x: Activation, conv: nn.Module) -> Tensor:
+    """`conv` at each time step. It keeps `x` as uint8 where it can."""
+    if x.compact is None or not _is_plain(conv):
+        return over_time(conv, x.values)
+    return _convolve(x, cast(nn.Conv2d, conv))[0].movedim(-1, 2)
+
+
+def over_time(module: nn.Module, x: Tensor) -> Tensor:
+    """`module` on `[T, B, ...]`, with time folded into the batch."""
+    return module(x.flatten(0, 1)).unflatten(0, x.shape[:2])
+
+
+def is_hooked(module: nn.Module) -> bool:
+    """Whether a hook waits for a call of `module`, which the fused operation would skip."""
+    others = module._forward_pre_hooks or module._backward_hooks or module._backward_pre_hooks
+    return bool(others) or not all(isinstance(hook, SpikeObserver) for hook in module._forward_hooks.values())
+
+
+def _can_fuse(norm: nn.Module, neuron: Neuron, device: torch.device) -> bool:
+    # Lightning's `sync_batchnorm=True` swaps in SyncBatchNorm, which over all ranks means the same as ours.
+    known = type(norm) is BatchNorm or (type(norm) is nn.SyncBatchNorm and norm.process_group is None)
+    return known and not is_hooked(norm) and not is_hooked(neuron) and neuron.why_unfused(device) is None
+
+
+def _is_plain(conv: nn.Module) -> bool:
+    return (
+        type(conv) is nn.Conv2d
+        and conv.bias is None
+        and (conv.groups, conv.dilation, conv.padding_mode) == (1, (1, 1), "zeros")
+        and not isinstance(conv.padding, str)
+        and not is_hooked(conv)
+    )
+
+
+def _fused(
+    x: Activation,
+    conv: nn.Module,
+    norm: Any,
+    neuron: Neuron,
+    before: Activation | None,
+    after: Activation | None,
+    pool: bool,
+    recompute: bool,
+) -> Activation:
+    y, recipe = _convolve(x, cast(nn.Conv2d, conv)) if _is_plain(conv) else (_last(over_time(conv, x.values)), None)
+    y = y.contiguous()
+    shortcut = (None, None) if before is None else (_last(before.values).to(y.dtype), before.compact)
+    shared = y, neuron.coefficient_tensor(y), list(neuron.rule), *statistics(norm, y, ops.moments), *shortcut
+    for observer in neuron._forward_hooks.values():
+        with torch.no_grad():
+            observer(neuron, (), ops.fire(*shared, None, False, None, None, None)[0])
+    added = None if after is None else _last(after.values).to(y.dtype)
+    values, compact, _ = ops.fire(*shared, added, pool, *(recipe if recompute and recipe else (None, None, None)))
+    return Activation(values.movedim(-1, 2), compact)
+
+
+def _convolve(x: Activation, conv: nn.Conv2d) -> tuple[Tensor, tuple[Tensor, Tensor, list[int]]]:
+    """The output as `[T, B, H, W, C]`, and the arguments with which `ops.convolve` gives it again."""
+    values, weight, device = _last(x.values), conv.weight, x.values.device.type
+    if torch.is_autocast_enabled(device) and weight.dtype != torch.float64:
+        dtype = torch.get_autocast_dtype(device)
+        values, weight = values.to(dtype), weight.to(dtype)
+    values = values.to(weight.dtype).contiguous()
+    kept = values.detach() if x.compact is None else x.compact
+    geometry = [*conv.stride, *cast(tuple[int, int], conv.padding)]
+    return _Convolution.apply(values, kept, weight, geometry), (kept, weight.detach(), geometry)
+
+
+def _last(x: Tensor) -> Tensor:
+    return x.movedim(2, -1)
+
+
+class _Convolution(torch.autograd.Function):
+    """A convolution that saves `kept`, a smaller copy of `x`, for the backward pass."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, kept: Tensor, weight: Tensor, geometry: list[int]) -> Tensor:
+        ctx.save_for_backward(kept, weight)
+        ctx.geometry = geometry
+        return ops.convolve(x, weight, geometry)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, None, Tensor | None, None]:
+        kept, weight = ctx.saved_tensors
+        stride, padding = ctx.geometry[:2], ctx.geometry[2:]
+        wanted = [ctx.needs_input_grad[0], ctx.needs_input_grad[2], False]
+        images = ops.as_images(grad), ops.as_images(kept.to(weight.dtype))
+        grad_x, grad_weight, _ = torch.ops.aten.convolution_backward(
+            *images, weight, None, stride, padding, [1, 1], False, [0, 0], 1, wanted
+        )
+        grad_x = grad_x.movedim(1, -1).unflatten(0, kept.shape[:2]) if wanted[0] else None
+        return grad_x, None, grad_weight if wanted[1] else None, None

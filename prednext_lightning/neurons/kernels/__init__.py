@@ -1,0 +1,1 @@
+"""The fused operator, and its kernels for the CPU (Numba) and for CUDA (Triton)."""

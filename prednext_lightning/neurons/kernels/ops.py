@@ -1,0 +1,197 @@
+"""BatchNorm, neuron, residual add and pooling as operators that `torch.compile` and `opcheck` accept.
+
+Tensors are `[T, ..., C]`. The operator keeps only its input, and its backward pass replays the membrane. Running
+statistics and collectives sit between the operators, which are functional but for `project_`.
+"""
+
+import importlib
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from prednext_lightning.neurons.norm import norm_gradients
+from prednext_lightning.neurons.recurrence import Rule
+
+
+def backend(device: torch.device) -> Any:
+    """The kernels for `device`. They are imported late, since Numba and Triton are slow to load."""
+    return importlib.import_module(f"prednext_lightning.neurons.kernels.{device.type}")
+
+
+@torch.library.custom_op("prednext::moments", mutates_args=())
+def moments(y: Tensor) -> Tensor:
+    """Each channel's mean and biased variance, `[2, C]`."""
+    rows = _taken(y).view(-1, y.shape[-1])
+    first, second = backend(y.device).shifted_sums(rows) / len(rows)
+    return torch.stack([rows[0] + first, (second - first**2).clamp(min=0)]).to(_state_dtype(y))
+
+
+@moments.register_fake
+def _(y: Tensor) -> Tensor:
+    return y.new_empty(2, y.shape[-1], dtype=_state_dtype(y))
+
+
+@torch.library.custom_op("prednext::fire", mutates_args=())
+def fire(
+    y: Tensor,
+    k: Tensor,
+    rule: list[bool],
+    table: Tensor | None,
+    count: Tensor | None,
+    shared: bool,
+    before: Tensor | None,
+    before_compact: Tensor | None,
+    after: Tensor | None,
+    pool: bool,
+    source: Tensor | None,
+    weight: Tensor | None,
+    geometry: list[int] | None,
+) -> tuple[Tensor, Tensor, Tensor]:
+    """`neuron(norm(y) + before) + after`, or its pooling: the values, the same as uint8, and the pooling's winners.
+
+    `k` and `rule` are the neuron's, and `table`, `count` and `shared` the `Statistics`. `before_compact` is kept in
+    place of `before`, which it must equal. Likewise `y` is not kept if it is `convolve(source, weight, geometry)`.
+    """
+    kernels, taken = backend(y.device), _taken(y)
+    out, compact, winners = _empty_results(taken, pool)
+    arguments = taken, _affine(table, taken), k, Rule(*rule), _taken(before), _taken(after)
+    if pool:
+        spikes = torch.empty_like(taken, dtype=torch.uint8)
+        kernels.forward(*arguments, None, spikes)
+        kernels.pool(*(each.flatten(0, 1) for each in (spikes, out, compact, winners)))
+    else:
+        kernels.forward(*arguments, out, compact)
+    return out.to(y.dtype), compact, winners
+
+
+@fire.register_fake
+def _(y: Tensor, *arguments: Any) -> tuple[Tensor, Tensor, Tensor]:
+    *_, pool, _source, _weight, _geometry = arguments
+    return _empty_results(y, pool)
+
+
+@torch.library.custom_op("prednext::fire_backward", mutates_args=())
+def fire_backward(
+    grad: Tensor,
+    y: Tensor,
+    k: Tensor,
+    rule: list[bool],
+    table: Tensor | None,
+    before: Tensor | None,
+    winners: Tensor | None,
+    learned: bool,
+) -> tuple[Tensor, Tensor, Tensor]:
+    """The gradient `g` of the neurons' input, each channel's `[Σ g, Σ g (y - mean)]`, and the gradient of `k`."""
+    kernels, taken, grad = backend(y.device), _taken(y), _taken(grad)
+    g = torch.empty_like(taken)
+    if winners is not None:
+        kernels.unpool(*(each.flatten(0, 1) for each in (grad, winners, g)))
+        grad = g
+    sums, grad_k = kernels.backward(grad, taken, _affine(table, taken), k, Rule(*rule), _taken(before), learned, g)
+    return g.to(y.dtype), sums.to(k.dtype, copy=True), F.pad(grad_k, (0, len(k) - len(grad_k))).to(k.dtype)
+
+
+@fire_backward.register_fake
+def _(grad: Tensor, y: Tensor, k: Tensor, *rest: Any) -> tuple[Tensor, Tensor, Tensor]:
+    return y.new_empty(y.shape), k.new_empty(2, y.shape[-1]), torch.empty_like(k)
+
+
+@torch.library.custom_op("prednext::project_", mutates_args=["g"])
+def project_(g: Tensor, y: Tensor, terms: Tensor) -> None:
+    """Turn the gradient of BatchNorm's output into that of its input `y`, with the terms of `norm_gradients`."""
+    taken = _taken(g)
+    backend(y.device).project(taken, _taken(y), terms.contiguous())
+    if taken is not g:
+        g.copy_(taken)
+
+
+@torch.library.custom_op("prednext::replay", mutates_args=())
+def replay(grad: Tensor, source: Tensor, weight: Tensor, geometry: list[int]) -> Tensor:
+    """`convolve` once more. It takes `grad` so that a compiler cannot move it to the forward pass and keep it."""
+    return convolve(source, weight, geometry).contiguous()
+
+
+@replay.register_fake
+def _(grad: Tensor, source: Tensor, weight: Tensor, geometry: list[int]) -> Tensor:
+    return convolve(source, weight, geometry).contiguous()
+
+
+def fire_alone(x: Tensor, k: Tensor, rule: Rule) -> Tensor:
+    """The spikes of `x`, `[T, ...]`, with nothing fused to the neuron."""
+    if x.ndim > 3 and not x.is_contiguous() and x.movedim(2, -1).is_contiguous():
+        return fire_alone(x.movedim(2, -1), k, rule).movedim(-1, 2)
+    y = x.reshape(len(x), -1, 1)
+    return fire(y, k, list(rule), None, None, False, None, None, None, False, None, None, None)[0].view(x.shape)
+
+
+def convolve(x: Tensor, weight: Tensor, geometry: list[int]) -> Tensor:
+    """A convolution of `[T, B, H, W, C]` in the dtype of `weight`. `geometry` is the two strides and two paddings."""
+    with torch.autocast(x.device.type, enabled=False):
+        y = F.conv2d(as_images(x.to(weight.dtype)), weight, None, geometry[:2], geometry[2:])
+    return y.movedim(1, -1).unflatten(0, x.shape[:2])
+
+
+def as_images(x: Tensor) -> Tensor:
+    """`[T, B, H, W, C]` as `[T · B, C, H, W]` with the channels last in memory."""
+    return x.contiguous().flatten(0, 1).movedim(-1, 1)
+
+
+def _keep(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor, Tensor]) -> None:
+    y, k, ctx.rule, table, count, ctx.shared, before, compact, after, pool, source, weight, ctx.geometry = inputs
+    ctx.has_after = after is not None
+    ctx.set_materialize_grads(False)
+    y, before = y if source is None else None, before if compact is None else compact
+    ctx.save_for_backward(y, k, table, count, before, output[2] if pool else None, source, weight)
+
+
+def _differentiate(ctx: Any, grad: Tensor | None, *_: None) -> tuple[Tensor | None, ...]:
+    if grad is None:
+        return (None,) * len(ctx.needs_input_grad)
+    y, k, table, count, before, winners, source, weight = ctx.saved_tensors
+    if y is None:
+        y = replay(grad, source, weight, ctx.geometry)
+    if before is not None:
+        before = before.to(y.dtype)
+    g, sums, grad_k = fire_backward(grad, y, k, ctx.rule, table, before, winners, ctx.needs_input_grad[1])
+    grad_before = None if before is None else g.clone()
+    grad_table = None
+    if table is not None:
+        grad_table, terms = norm_gradients(sums, table, count, ctx.shared)
+        project_(g, y, terms)
+    grad_after = grad if ctx.has_after else None
+    return g, grad_k, None, grad_table, None, None, grad_before, None, grad_after, None, None, None, None
+
+
+fire.register_autograd(_differentiate, setup_context=_keep)
+
+
+def _state_dtype(y: Tensor) -> torch.dtype:
+    return torch.promote_types(y.dtype, torch.float32)
+
+
+def _taken(x: Any) -> Any:
+    """`x`, if there is one, as the kernels take it."""
+    if x is None:
+        return None
+    return (x if backend(x.device).TAKES_HALF else x.to(_state_dtype(x))).contiguous()
+
+
+def _affine(table: Tensor | None, y: Tensor) -> Tensor:
+    """Each channel's mean, scale and bias."""
+    if table is None:
+        affine = y.new_zeros(3, y.shape[-1], dtype=_state_dtype(y))
+        affine[1] = 1
+        return affine
+    mean, inverse_std, weight, bias = table
+    return torch.stack([mean, weight * inverse_std, bias])
+
+
+def _empty_results(y: Tensor, pool: bool) -> tuple[Tensor, Tensor, Tensor]:
+    shape = (*y.shape[:2], (y.shape[2] + 1) // 2, (y.shape[3] + 1) // 2, y.shape[4]) if pool else y.shape
+    return (
+        y.new_empty(shape),
+        y.new_empty(shape, dtype=torch.uint8),
+        y.new_empty(shape if pool else 0, dtype=torch.uint8),
+    )
