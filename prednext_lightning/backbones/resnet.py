@@ -24,7 +24,7 @@ class _Block(nn.Module):
         super().__init__()
         self.conv1, self.bn1, self.sn1 = _conv(inputs, outputs, 3, stride), BatchNorm(outputs), new_neuron()
         self.conv2, self.bn2, self.sn2 = _conv(outputs, outputs, 3, 1), BatchNorm(outputs), new_neuron()
-        self.downsample = nn.Sequential(_conv(inputs, outputs, 1, stride), BatchNorm(outputs)) if stride > 1 else None
+        self.downsample = nn.Sequential(_conv(inputs, outputs, 1, 1), BatchNorm(outputs)) if stride > 1 else None
 
 
 class SEWBlock(_Block):
@@ -39,7 +39,7 @@ class SEWBlock(_Block):
         branch = conv_norm_fire(x, self.conv1, self.bn1, self.sn1, recompute=recompute)
         if self.downsample is not None:
             conv, norm = self.downsample
-            x = conv_norm_fire(x, conv, norm, self.downsample_sn, recompute=recompute)
+            x = conv_norm_fire(_halved(x), conv, norm, self.downsample_sn, recompute=recompute)
         return conv_norm_fire(branch, self.conv2, self.bn2, self.sn2, after=x, recompute=recompute)
 
 
@@ -50,7 +50,7 @@ class SpikingBlock(_Block):
         branch = conv_norm_fire(x, self.conv1, self.bn1, self.sn1, recompute=recompute)
         if self.downsample is not None:
             conv, norm = self.downsample
-            x = Activation(over_time(norm, convolve(x, conv)))
+            x = Activation(over_time(norm, convolve(_halved(x), conv)))
         return conv_norm_fire(branch, self.conv2, self.bn2, self.sn2, before=x, recompute=recompute)
 
 
@@ -126,6 +126,11 @@ def check_clips(clips: Tensor, channels: int) -> None:
         raise InputError(
             f"The backbone takes float clips [T, B, {channels}, H, W], not {clips.dtype} {list(clips.shape)}."
         )
+
+
+def _halved(x: Activation) -> Activation:
+    """The stride of a 1×1 convolution, taken before it: oneDNN's own corrupts memory below 8 channels-last channels."""
+    return Activation(x.values[..., ::2, ::2], None if x.compact is None else x.compact[:, :, ::2, ::2])
 
 
 def _conv(inputs: int, outputs: int, size: int, stride: int) -> nn.Conv2d:
