@@ -1,0 +1,27 @@
+"""From a loader's uint8 batch, once it is on the device, to what a model receives."""
+
+from typing import Any
+
+from prednext_lightning.data.request import EvalBatch, TrainBatch
+from prednext_lightning.video.colour import blur_, normalise, recolour
+
+
+def training_batch(loaded: dict[str, Any], frames: int) -> TrainBatch:
+    """Colour, blur and normalise each view together with its next clip, then cut them apart."""
+    windows = []
+    for view, pixels in enumerate(loaded["pixels"].unbind(1)):
+        window = recolour(pixels, loaded["colour"][:, view]) if "colour" in loaded else normalise(pixels)
+        if "blur" in loaded:
+            blur_(window, loaded["blur"][:, view].tolist())
+        windows.append(window)
+    batch = TrainBatch(views=[window[:frames] for window in windows], labels=loaded["labels"])
+    if len(windows[0]) > frames:
+        batch["next_views"] = [window[frames:] for window in windows]
+    return batch
+
+
+def evaluation_batch(loaded: dict[str, Any]) -> EvalBatch:
+    """Normalise each video's clips."""
+    pixels = loaded["pixels"]
+    clips = normalise(pixels.flatten(0, 1)).unflatten(1, pixels.shape[:2])
+    return EvalBatch(clips=clips, labels=loaded["labels"], index=loaded["index"], scored=loaded["scored"])

@@ -1,0 +1,130 @@
+"""The index of a data set: what probing found in each file, cached outside the data folder."""
+
+import os
+import struct
+import time
+import zipfile
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
+from pathlib import Path
+
+import av
+import numpy as np
+from filelock import FileLock
+from tqdm import tqdm
+
+from prednext_lightning.data.identity import content_id, digest
+from prednext_lightning.data.machine import usable_cores
+from prednext_lightning.data.packed import Packed
+from prednext_lightning.errors import InputError
+from prednext_lightning.video.container import VideoError, reading
+from prednext_lightning.video.probe import probe
+
+FORMAT_VERSION = 1
+_SAVE_EVERY_SECONDS = 60
+_FILES_WORTH_A_POOL = 16
+# A record is the file's signature (size, modification time), its content id, and then its packed VideoInfo.
+_SIGNATURE, _ID = struct.Struct("<qq"), struct.Struct("<q")
+
+
+def index_files(root: Path, paths: Iterable[str]) -> tuple[dict[str, bytes], dict[str, str]]:
+    """Records by path, and the reason for each file that has none. Only new and changed files are probed."""
+    signatures, bad = {}, {}
+    for path in paths:
+        try:
+            status = os.stat(path)  # noqa: PTH116 (a Path for each of 240,000 files costs a second)
+            signatures[path] = _SIGNATURE.pack(status.st_size, status.st_mtime_ns)
+        except OSError as error:
+            bad[path] = "missing" if isinstance(error, FileNotFoundError) else f"unreadable ({error.strerror})"
+
+    def stale(records: dict[str, bytes]) -> list[str]:
+        return [path for path, signature in signatures.items() if not records.get(path, b"").startswith(signature)]
+
+    file = cache_file(root)
+    records = _load(file)
+    if stale(records):
+        with _locked(file):
+            records = _load(file)  # another rank may have done the work while we waited
+            bad |= _update(file, records, {path: signatures[path] for path in stale(records)})
+    return {path: records[path] for path in signatures if path not in bad}, bad
+
+
+def split_record(record: bytes) -> tuple[int, bytes]:
+    """A record's content id and packed `VideoInfo`."""
+    return _ID.unpack_from(record, _SIGNATURE.size)[0], record[_SIGNATURE.size + _ID.size :]
+
+
+def cache_file(root: Path) -> Path:
+    """Where the index of `root` lives. Each major version of FFmpeg has its own, as it may time frames differently."""
+    user_cache = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "prednext")
+    folder = Path(os.environ.get("PREDNEXT_CACHE") or user_cache).expanduser()
+    key = digest(os.fsencode(root)) % 2**64
+    return folder / f"index-v{FORMAT_VERSION}-avformat{av.library_versions['libavformat'][0]}-{key:016x}.npz"
+
+
+def _update(file: Path, records: dict[str, bytes], signatures: dict[str, bytes]) -> dict[str, str]:
+    """Probe files into `records` and the cache. Failures are returned and not cached, since their cause may pass."""
+    bad, saved_at, unsaved = {}, time.monotonic(), False
+    results = tqdm(_probe_all(list(signatures)), "Indexing videos", len(signatures), unit="file", delay=1)
+    for result, (path, signature) in zip(results, signatures.items(), strict=True):
+        if isinstance(result, str):
+            bad[path] = result
+            continue
+        records[path], unsaved = signature + result, True
+        if time.monotonic() - saved_at > _SAVE_EVERY_SECONDS:
+            _save(file, records)
+            saved_at = time.monotonic()
+    if unsaved:
+        _save(file, records)
+    return bad
+
+
+def _probe_all(paths: list[str]) -> Iterator[bytes | str]:
+    cores = usable_cores()
+    if cores == 1 or len(paths) < _FILES_WORTH_A_POOL:
+        yield from map(_probe_one, paths)
+        return
+    pool = ProcessPoolExecutor(min(cores, len(paths), 32))
+    try:
+        yield from pool.map(_probe_one, paths, chunksize=min(1 + len(paths) // (16 * cores), 32))
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _probe_one(path: str) -> bytes | str:
+    try:
+        with reading(path):
+            return _ID.pack(content_id(path)) + probe(path).to_bytes()
+    except VideoError as error:
+        return error.reason
+
+
+def _load(file: Path) -> dict[str, bytes]:
+    try:
+        with file.open("rb") as handle, np.load(handle) as arrays:
+            paths = Packed(arrays["paths"], arrays["path_bounds"])
+            records = Packed(arrays["records"], arrays["record_bounds"])
+    except (OSError, ValueError, EOFError, KeyError, zipfile.BadZipFile):
+        return {}  # absent or damaged; it is only a cache
+    return dict(zip(map(os.fsdecode, paths.strings()), records.strings(), strict=True))
+
+
+def _save(file: Path, records: dict[str, bytes]) -> None:
+    paths, values = Packed.of([os.fsencode(path) for path in records]), Packed.of(list(records.values()))
+    partial = file.with_suffix(".partial.npz")
+    np.savez(partial, paths=paths.data, path_bounds=paths.bounds, records=values.data, record_bounds=values.bounds)
+    partial.replace(file)
+
+
+@contextmanager
+def _locked(file: Path) -> Iterator[None]:
+    try:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(file.with_suffix(".lock")):
+            yield
+    except OSError as error:
+        raise InputError(
+            f"Cannot write the video index in {file.parent} ({error.strerror}). "
+            "Set PREDNEXT_CACHE to a folder that you can write to."
+        ) from None

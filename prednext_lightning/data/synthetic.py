@@ -1,0 +1,73 @@
+"""Small generated videos for the demo and the notebooks.
+
+A class is a shape and a motion. Colours, background, place, size and speed vary freely, so raw pixels say little.
+"""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+import av
+import numpy as np
+from numpy.typing import NDArray
+from tqdm.auto import tqdm
+
+Image = NDArray[np.floating]
+
+_SIZE = 48
+_FRAMES = 16
+_LUMA = np.array([0.299, 0.587, 0.114])
+
+
+class _Class(NamedTuple):
+    outline: Callable[[Image, Image], Image]  # signed distance from one figure, in a cell from -1 to 1
+    motion: tuple[float, float]  # pixels per frame, rightward and downward
+
+
+_CLASSES = {
+    "dots_rising": _Class(lambda x, y: np.hypot(x, y) - 0.45, (0, -1)),
+    "rings_falling": _Class(lambda x, y: abs(np.hypot(x, y) - 0.65) - 0.16, (0, 1)),
+    "posts_passing": _Class(lambda x, y: np.maximum(abs(x) - 0.25, abs(y) - 0.85), (1, 0)),
+    "rungs_sinking": _Class(lambda x, y: np.maximum(abs(y) - 0.25, abs(x) - 0.85), (0, 0.5)),
+    "crosses_drifting": _Class(lambda x, y: np.maximum(abs(abs(x) - abs(y)) - 0.25, abs(x) - 0.85), (0.7, 0.7)),
+    "grids_sliding": _Class(lambda x, y: np.minimum(abs(x), abs(y)) - 0.16, (-0.5, 0)),
+}
+
+
+def write_shapes(root: Path, train: int = 64, test: int = 32, seed: int = 0) -> None:
+    """Write `train` and `test` H.264 videos of each of six classes, as `root/train/<class>/` and `root/test/...`."""
+    rng = np.random.default_rng(seed)
+    counts = {"train": train, "test": test}
+    videos = [(split, name, number) for split in counts for name in _CLASSES for number in range(counts[split])]
+    for split, name, number in tqdm(videos, "Writing videos", unit="video"):
+        write_video(root / split / name / f"{number:03}.mp4", _draw(_CLASSES[name], rng))
+
+
+def write_video(path: Path, frames: NDArray[np.uint8]) -> None:
+    """Encode RGB frames `[N, H, W, 3]` as H.264."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("wb") as file, av.open(file, "w", format="mp4") as container:
+        stream = container.add_stream("libx264", rate=25, options={"crf": "18", "preset": "ultrafast", "threads": "1"})
+        stream.height, stream.width = frames.shape[1:3]
+        for frame in frames:
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, format="rgb24")))
+        container.mux(stream.encode())
+
+
+def _draw(kind: _Class, rng: np.random.Generator) -> NDArray[np.uint8]:
+    time, rows, columns = np.ogrid[:_FRAMES, :_SIZE, :_SIZE]
+    cell, speed, tilt = rng.uniform(11, 15), rng.uniform(0.7, 1.3), rng.uniform(-0.1, 0.1)
+    x = columns + tilt * rows + rng.uniform(0, cell) - speed * kind.motion[0] * time
+    y = rows - tilt * columns + rng.uniform(0, cell) - speed * kind.motion[1] * time
+    distance = kind.outline(x / cell % 1 * 2 - 1, y / cell % 1 * 2 - 1)
+    coverage = np.clip(0.5 - distance * cell / 2, 0, 1)[..., None]
+
+    corners = rng.uniform(0, 1, (2, 3))
+    while (corners @ _LUMA).max() > (figure := rng.uniform(0, 1, 3)) @ _LUMA - 0.25:
+        corners = rng.uniform(0, 1, (2, 3))
+    angle = rng.uniform(0, 2 * np.pi)
+    blend = (0.5 + (np.cos(angle) * (columns - _SIZE / 2) + np.sin(angle) * (rows - _SIZE / 2)) / (1.5 * _SIZE))[
+        ..., None
+    ]
+    background = corners[0] * blend + corners[1] * (1 - blend)
+    return (255 * (background + coverage * (figure - background))).round().astype(np.uint8)

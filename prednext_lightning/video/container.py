@@ -1,0 +1,73 @@
+"""Opening a video file with PyAV, and turning FFmpeg's failures into errors that name the file."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import av
+from av.container import InputContainer
+from av.stream import Disposition
+
+from prednext_lightning.errors import InputError
+
+MAX_WIDTH, MAX_HEIGHT = 8192, 4320
+# FFmpeg compares padded sizes, hence the margin. The cap keeps it from decoding a huge frame while it opens the file.
+_DECODER_OPTIONS = {"max_pixels": str(MAX_WIDTH * MAX_HEIGHT * 11 // 10)}
+
+
+class VideoError(InputError):
+    """A video file that cannot be read, with the `reason` apart from the `path`."""
+
+    def __init__(self, path: str | Path, reason: str) -> None:
+        super().__init__(path, reason)
+        self.path, self.reason = path, reason
+
+    def __str__(self) -> str:
+        return f"{self.path}: {self.reason}"
+
+
+@contextmanager
+def reading(path: str | Path) -> Iterator[None]:
+    """Report any failure of the file system or of FFmpeg as a `VideoError`."""
+    try:
+        yield
+    except FileNotFoundError:
+        raise VideoError(path, "missing") from None
+    except (av.FFmpegError, OSError) as error:
+        raise VideoError(path, f"unreadable ({error.strerror or error})") from None
+
+
+@contextmanager
+def open_video(path: str | Path) -> Iterator[tuple[InputContainer, av.VideoStream]]:
+    """Open a file and its main video stream, set to decode on the calling thread alone."""
+    url = f"file:{Path(path).absolute()}"  # FFmpeg would take what precedes a colon for a protocol
+    with reading(path), av.open(url, metadata_errors="ignore", options=_DECODER_OPTIONS) as container:
+        stream = container.streams.best("video")
+        if not isinstance(stream, av.VideoStream) or stream.disposition & Disposition.attached_pic:
+            raise VideoError(path, "no video stream")
+        if stream.codec_context is None:
+            raise VideoError(path, "its codec has no decoder in PyAV; re-encode it as H.264")
+        if stream.width * stream.height > MAX_WIDTH * MAX_HEIGHT:
+            raise VideoError(
+                path,
+                f"its {stream.width}x{stream.height} frames are over the limit of {MAX_WIDTH}x{MAX_HEIGHT} pixels "
+                "(8K); scale it down",
+            )
+        # The loader's workers already fill the cores, and decoder threads do not survive a fork.
+        stream.codec_context.thread_count = 1
+        stream.codec_context.options = dict(_DECODER_OPTIONS)
+        yield container, stream
+
+
+def plain_decode(packets: Iterable[av.Packet]) -> Iterator[av.VideoFrame]:
+    """The pictures of a stream, from its start. This defines what frame i is."""
+    started = False
+    for packet in packets:
+        try:
+            frames = packet.decode()
+        except av.InvalidDataError:
+            if started:
+                raise
+            continue  # a recording may begin between two keyframes
+        started = started or bool(frames)
+        yield from frames
