@@ -51,16 +51,20 @@ def describe(module: nn.Module, **replaced: Any) -> Spec:
 
 def build(spec: Spec, **replaced: Any) -> Any:
     """The module that `spec` describes. Only subclasses of `nn.Module` are ever called."""
-    try:
-        cls = pkgutil.resolve_name(spec["class_path"])
-    except (ImportError, AttributeError) as error:
-        raise InputError(f"Cannot import {spec['class_path']} ({error}). Put its module on PYTHONPATH.") from error
-    if not (isinstance(cls, type) and issubclass(cls, nn.Module)):
-        raise InputError(f"{spec['class_path']} is not a torch.nn.Module, so it will not be built.")
+    cls = _module_class(spec["class_path"])
     saved = {name: _revive(value) for name, value in spec.get("init_args", {}).items() if name not in replaced}
     module = cls(**saved, **replaced)
     record(module, **saved, **replaced)
     return module
+
+
+def check(value: Any) -> None:
+    """Refuse a description that names anything but importable subclasses of `nn.Module`."""
+    if isinstance(value, dict) and "class_path" in value:
+        _module_class(value["class_path"])
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            check(item)
 
 
 def differences(old: Any, new: Any, name: str = "") -> Iterator[tuple[str, Any, Any]]:
@@ -81,6 +85,16 @@ def class_path(cls: type) -> str:
     packages = (".".join(parts[:end]) for end in range(1, len(parts)))
     home = next((name for name in packages if getattr(sys.modules[name], cls.__name__, None) is cls), cls.__module__)
     return f"{home}.{cls.__qualname__}"
+
+
+def _module_class(path: str) -> type[nn.Module]:
+    try:
+        cls = pkgutil.resolve_name(path)
+    except (ImportError, AttributeError) as error:
+        raise InputError(f"Cannot import {path} ({error}). Put its module on PYTHONPATH.") from error
+    if not (isinstance(cls, type) and issubclass(cls, nn.Module)):
+        raise InputError(f"{path} is not a torch.nn.Module, so it will not be built.")
+    return cls
 
 
 def _parameters(cls: type[nn.Module]) -> dict[str, inspect.Parameter]:

@@ -1,0 +1,136 @@
+"""What a checkpoint holds beside Lightning's own state, and how weights get out of one."""
+
+import pickle
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from prednext_lightning import __version__, specs
+from prednext_lightning.errors import InputError
+
+FORMAT_VERSION = 1
+KEY = "prednext"
+
+
+@dataclass
+class Provenance:
+    """What a model's weights have learned from.
+
+    Attributes:
+        classes: The names of its head's outputs, or none.
+        clip: The clip settings of its latest training.
+        trained_on: The sorted identities of the videos that it or an ancestor trained on.
+        ancestors: The class path and arguments of each model that it started from, oldest first.
+    """
+
+    classes: list[str] = field(default_factory=list)
+    clip: dict[str, Any] | None = None
+    trained_on: Tensor = field(default_factory=lambda: torch.empty(0, dtype=torch.int64))
+    ancestors: list[specs.Spec] = field(default_factory=list)
+
+
+@dataclass
+class Checkpoint:
+    """This package's part of a checkpoint.
+
+    Attributes:
+        model: The model's class path and arguments.
+        backbone: The same for its backbone.
+        provenance: What the weights have learned from.
+        run: The seed, data and optimiser settings of the run that wrote it, which a resume must share.
+        progress: Where that run stood, beyond what Lightning saves.
+        weights: The model's state dict.
+    """
+
+    model: specs.Spec
+    backbone: specs.Spec
+    provenance: Provenance
+    run: dict[str, Any]
+    progress: dict[str, Any]
+    weights: Mapping[str, Tensor]
+
+    @classmethod
+    def read(cls, path: str | Path) -> "Checkpoint":
+        """Open a checkpoint file. Its tensors are mapped, so only those that are used are read."""
+        if not Path(path).is_file():
+            raise InputError(f"There is no checkpoint file at {path}. A run keeps its own in checkpoints/last.ckpt.")
+        try:
+            contents = torch.load(path, map_location="cpu", weights_only=True, mmap=True)
+        except (RuntimeError, pickle.UnpicklingError, OSError) as error:
+            raise InputError(f"{path} is not a checkpoint of this package, or it is damaged.") from error
+        return cls.from_lightning(contents, str(path))
+
+    @classmethod
+    def from_lightning(cls, contents: Any, name: str = "The checkpoint") -> "Checkpoint":
+        """Take our part out of the dictionary that Lightning saves."""
+        if not isinstance(contents, Mapping) or KEY not in contents:
+            found = f" It holds the keys {_some(list(map(str, contents)))}." if isinstance(contents, Mapping) else ""
+            raise InputError(f"{name} is not a checkpoint of this package: it lacks the key '{KEY}'.{found}")
+        ours = contents[KEY]
+        if ours["format_version"] > FORMAT_VERSION:
+            raise InputError(
+                f"{name} has format version {ours['format_version']}, from release {ours['release']}. "
+                f"This release reads up to version {FORMAT_VERSION}: upgrade prednext_lightning."
+            )
+        provenance = Provenance(ours["classes"], ours["clip"], ours["trained_on"].clone().cpu(), ours["ancestors"])
+        return cls(ours["model"], ours["backbone"], provenance, ours["run"], ours["progress"], contents["state_dict"])
+
+    def add_to_lightning(self, contents: dict[str, Any]) -> None:
+        """Put our part into the dictionary that Lightning is about to save."""
+        contents[KEY] = {
+            "format_version": FORMAT_VERSION,
+            "release": __version__,
+            "model": self.model,
+            "backbone": self.backbone,
+            **vars(self.provenance),
+            "run": self.run,
+            "progress": self.progress,
+        }
+
+    @property
+    def backbone_weights(self) -> dict[str, Tensor]:
+        """The state dict of the backbone alone. Under MoCo and BYOL that is the online one."""
+        prefix = "backbone."
+        return {key.removeprefix(prefix): value for key, value in self.weights.items() if key.startswith(prefix)}
+
+
+def load_backbone(path: str | Path) -> nn.Module:
+    """The backbone of any checkpoint, with its weights, on the CPU and in evaluation mode."""
+    checkpoint = Checkpoint.read(path)
+    backbone = specs.build(checkpoint.backbone)
+    load_weights(backbone, checkpoint.backbone_weights, str(path))
+    return backbone.eval()
+
+
+def load_weights(module: nn.Module, weights: Mapping[str, Tensor], source: str) -> None:
+    """Copy exactly these tensors into `module`, or name the keys that do not fit."""
+    check_weights(module, weights, source)
+    module.load_state_dict(weights)
+
+
+def check_weights(module: nn.Module, weights: Mapping[str, Tensor], source: str) -> None:
+    """Refuse weights whose keys or shapes are not those of `module`."""
+    own = module.state_dict()
+    faults = {
+        "missing": [key for key in own if key not in weights],
+        "unexpected": [key for key in weights if key not in own],
+        "of another shape": [
+            f"{key} ({list(weights[key].shape)}, not {list(value.shape)})"
+            for key, value in own.items()
+            if key in weights and isinstance(value, Tensor) and weights[key].shape != value.shape
+        ],
+    }
+    if any(faults.values()):
+        listed = "; ".join(f"{len(keys)} {kind}: {_some(keys)}" for kind, keys in faults.items() if keys)
+        raise InputError(
+            f"The weights in {source} do not fit this {type(module).__name__}. Keys {listed}. "
+            "Leave out the options that change the network, and it is built as it was saved."
+        )
+
+
+def _some(names: Sequence[str], limit: int = 4) -> str:
+    return ", ".join(names[:limit]) + (", ..." if len(names) > limit else "")

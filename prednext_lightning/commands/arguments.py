@@ -1,0 +1,100 @@
+"""From a command line to a call: configs by name, and a first look at options before the real parser has them."""
+
+import argparse
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import yaml
+from jsonargparse import ArgumentParser
+
+from prednext_lightning.errors import InputError
+
+CONFIGS = Path(__file__).parent.parent / "configs"
+_CONFIG_FLAGS = ("-c", "--config")
+
+
+class Parser(ArgumentParser):
+    """Reports a wrong option as an `InputError`, without pages of usage."""
+
+    def error(self, message: str, ex: Exception | None = None) -> Any:
+        if not self.exit_on_error:  # The parser tries each type of a union in this way.
+            super().error(message, ex)
+        raise InputError(message) from ex
+
+
+def call(function: Callable[..., Any], args: Sequence[str]) -> Any:
+    """Call a command's function with the options that its signature offers. Those with no default are positional."""
+    parser = Parser(prog=f"prednext {function.__name__}", description=(function.__doc__ or "").partition("\n")[0])
+    parser.add_argument(*_CONFIG_FLAGS, action="config", help="A YAML file of options, or a shipped config's name.")
+    names = parser.add_function_arguments(function, as_group=False, sub_configs=True)
+    options = parser.instantiate(parser.parse_args(with_config_paths(args)))
+    return function(**{name: options[name] for name in {name.partition(".")[0] for name in names}})
+
+
+def config_path(name: str) -> Path:
+    """A file that exists, or else the shipped config of that name: `simclr`, or `objective/simclr.yaml`."""
+    if Path(name).exists() and not Path(name).is_dir():
+        return Path(name)
+    shipped = {path.relative_to(CONFIGS).with_suffix(""): path for path in sorted(CONFIGS.glob("*/*.yaml"))}
+    wanted = name.lower().removeprefix("configs/").removesuffix(".yaml")
+    for short, path in shipped.items():
+        if wanted in (short.name, short.as_posix()):
+            return path
+    names = ", ".join(short.name for short in shipped)
+    raise InputError(f"--config {name} is neither a file nor a shipped config. Those are: {names}.")
+
+
+def with_config_paths(args: Sequence[str]) -> list[str]:
+    """The arguments, with each config's name replaced by its path."""
+    words = [part for word in args for part in (word.split("=", 1) if word.startswith("--config=") else [word])]
+    before = [None, *words]
+    return [
+        str(config_path(word)) if flag in _CONFIG_FLAGS else word for flag, word in zip(before, words, strict=False)
+    ]
+
+
+def glance(args: Sequence[str], keys: Sequence[str]) -> dict[str, Any]:
+    """The last value that the arguments and their config files give each of `keys`, such as "model.pretrained".
+
+    For a key that names a class, such as "model", that is its class path.
+    """
+    found: dict[str, Any] = {}
+
+    class Note(argparse.Action):
+        def __call__(self, parser: Any, namespace: Any, value: Any, option_string: Any = None) -> None:
+            if option_string in _CONFIG_FLAGS:
+                found.update(_flatten(_read_yaml(Path(value))))
+            elif self.dest in ("model", "data") and Path(value).is_file():
+                found.update(_flatten(_read_yaml(Path(value)), self.dest))
+            elif self.dest in ("model", "data") and value.startswith("{"):
+                found.update(_flatten(_parse_yaml(value, option_string), self.dest))
+            else:
+                found[self.dest] = None if value == "null" else value
+
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False, prog="prednext")
+    parser.add_argument(*_CONFIG_FLAGS, action=Note)
+    for key in keys:
+        parser.add_argument(*{f"--{key}", f"--{key.replace('.', '.init_args.')}"}, dest=key, action=Note)
+    parser.parse_known_args(args)
+    return {key: found.get(key) for key in keys}
+
+
+def _read_yaml(path: Path) -> Any:
+    return _parse_yaml(path.read_bytes(), str(path))
+
+
+def _parse_yaml(text: str | bytes, name: str) -> Any:
+    try:
+        return yaml.safe_load(text)
+    except yaml.YAMLError as error:
+        raise InputError(f"{name} is not valid YAML: {error}") from error
+
+
+def _flatten(value: Any, name: str = "") -> Iterator[tuple[str, Any]]:
+    if not isinstance(value, dict):
+        yield name, value
+        return
+    for key, item in value.items():
+        parts = [part for part in f"{name}.{key}".split(".") if part not in ("", "init_args", "class_path")]
+        yield from _flatten(item, ".".join(parts))

@@ -1,0 +1,47 @@
+"""The optimiser and the learning-rate schedule that every model here shares."""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from lightning.pytorch.utilities.types import OptimizerLRSchedulerConfig
+from torch import nn
+from torch.optim.lr_scheduler import LambdaLR
+
+from prednext_lightning.errors import InputError
+
+
+@dataclass(frozen=True)
+class Optimisation:
+    """AdamW with a linear warm-up over the share `warmup` of the optimiser's steps, then a cosine to zero."""
+
+    lr: float
+    weight_decay: float
+    warmup: float
+
+    def __post_init__(self) -> None:
+        if not (self.lr >= 0 and self.weight_decay >= 0):
+            raise InputError(f"lr and weight_decay cannot be negative: got {self.lr} and {self.weight_decay}.")
+        if not 0 <= self.warmup < 1:
+            raise InputError(f"warmup is a share of all steps, from 0 to below 1, not {self.warmup}.")
+
+    def configure(self, model: nn.Module, total_steps: float) -> OptimizerLRSchedulerConfig:
+        """What `configure_optimizers` returns. Biases, BatchNorm and time constants take no weight decay."""
+        if not 0 <= total_steps < math.inf:
+            raise InputError("The cosine schedule needs an end. Set --trainer.max_epochs or --trainer.max_steps.")
+        trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
+        groups = [
+            {"params": [parameter for parameter in trained if parameter.ndim > 1], "weight_decay": self.weight_decay},
+            {"params": [parameter for parameter in trained if parameter.ndim <= 1], "weight_decay": 0.0},
+        ]
+        optimizer = torch.optim.AdamW(groups, lr=self.lr, foreach=True)
+        scheduler = LambdaLR(optimizer, lambda step: warmup_cosine(step, int(total_steps), self.warmup))
+        return {"optimizer": optimizer, "lr_scheduler": {"scheduler": scheduler, "interval": "step"}}
+
+
+def warmup_cosine(step: int, total_steps: int, warmup: float) -> float:
+    """The share of the peak learning rate that optimiser step `step`, counted from 0, takes."""
+    warmup_steps = int(warmup * total_steps)
+    if step < warmup_steps:
+        return (step + 1) / warmup_steps
+    return (1 + math.cos(math.pi * (step - warmup_steps) / max(1, total_steps - warmup_steps))) / 2

@@ -1,0 +1,23 @@
+"""Pretraining without labels: five objectives over one base, and auxiliary losses that fit any of them."""
+
+from prednext_lightning.pretrain.auxiliary import AuxiliaryLoss, Encoding, frozen_statistics
+from prednext_lightning.pretrain.barlow_twins import BarlowTwins
+from prednext_lightning.pretrain.base import Objective
+from prednext_lightning.pretrain.byol import BYOL
+from prednext_lightning.pretrain.moco import MoCo
+from prednext_lightning.pretrain.prednext import PredNext
+from prednext_lightning.pretrain.simclr import SimCLR
+from prednext_lightning.pretrain.simsiam import SimSiam
+
+__all__ = [
+    "BYOL",
+    "AuxiliaryLoss",
+    "BarlowTwins",
+    "Encoding",
+    "MoCo",
+    "Objective",
+    "PredNext",
+    "SimCLR",
+    "SimSiam",
+    "frozen_statistics",
+]

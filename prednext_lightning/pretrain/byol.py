@@ -1,0 +1,37 @@
+"""BYOL (Grill et al., 2020)."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from torch import Tensor
+
+from prednext_lightning.pretrain.heads import MLP
+from prednext_lightning.pretrain.losses import negative_cosine
+from prednext_lightning.pretrain.momentum import MomentumObjective
+
+
+class BYOL(MomentumObjective):
+    """Predict a slowly moving encoder's projection of the other view.
+
+    Args:
+        momentum: The share of the target encoder that each optimiser step keeps.
+        projection_dim: The output width of the projector and the predictor.
+        hidden_dim: The projector's hidden width.
+        predictor_dim: The predictor's hidden width.
+    """
+
+    def __init__(
+        self,
+        *,
+        momentum: float = 0.99,
+        projection_dim: int = 2048,
+        hidden_dim: int = 2048,
+        predictor_dim: int = 512,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__([hidden_dim, projection_dim], momentum, **kwargs)
+        self.predictor = MLP([projection_dim, predictor_dim, projection_dim])
+
+    def objective(self, z1: Tensor, z2: Tensor, clips: Sequence[Tensor]) -> Tensor:
+        t1, t2 = self.targets(clips)
+        return (negative_cosine(self.predictor(z1), t2) + negative_cosine(self.predictor(z2), t1)) / 2

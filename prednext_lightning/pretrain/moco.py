@@ -1,0 +1,56 @@
+"""MoCo (He et al., 2020)."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from prednext_lightning.distributed import gather
+from prednext_lightning.errors import InputError
+from prednext_lightning.pretrain.losses import info_nce
+from prednext_lightning.pretrain.momentum import MomentumObjective
+from prednext_lightning.similarity import unit
+
+
+class MoCo(MomentumObjective):
+    """Tell a slowly moving encoder's key of the other view from a queue of earlier keys.
+
+    Args:
+        temperature: Divides the cosines.
+        momentum: The share of the key encoder that each optimiser step keeps.
+        queue_size: How many of the newest keys, of both views and all ranks, serve as negatives.
+        projection_dim: The projector's output width.
+        hidden_dim: The projector's hidden width.
+    """
+
+    queue: Tensor
+
+    def __init__(
+        self,
+        *,
+        temperature: float = 0.5,
+        momentum: float = 0.99,
+        queue_size: int = 4096,
+        projection_dim: int = 256,
+        hidden_dim: int = 2048,
+        **kwargs: Any,
+    ) -> None:
+        if not (temperature > 0 and queue_size > 0):
+            raise InputError(f"temperature and queue_size must be above 0: got {temperature} and {queue_size}.")
+        super().__init__([hidden_dim, projection_dim], momentum, **kwargs)
+        self.temperature = temperature
+        self.register_buffer("queue", unit(torch.randn(queue_size, projection_dim)))
+
+    def objective(self, z1: Tensor, z2: Tensor, clips: Sequence[Tensor]) -> Tensor:
+        k1, k2 = self.targets(clips)
+        loss = (info_nce(z1, k2, self.queue, self.temperature) + info_nce(z2, k1, self.queue, self.temperature)) / 2
+        if self.training:
+            # Video by video, so that the order is the same on any number of ranks.
+            self.enqueue(torch.stack([k1, k2], dim=1).flatten(0, 1))
+        return loss
+
+    def enqueue(self, keys: Tensor) -> None:
+        """Append every rank's keys `[N, d]` to the queue, which runs from oldest to newest."""
+        # A new tensor, since backward still needs the old queue.
+        self.queue = torch.cat([self.queue, unit(gather(keys))])[-len(self.queue) :]

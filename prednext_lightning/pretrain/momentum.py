@@ -1,0 +1,38 @@
+"""The slowly moving copy of the encoder that gives MoCo its keys and BYOL its targets."""
+
+import copy
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from prednext_lightning.errors import InputError
+from prednext_lightning.pretrain.base import Objective
+from prednext_lightning.similarity import at_least_float32
+
+
+class MomentumObjective(Objective):
+    """An objective with a target encoder, which follows the online one once per optimiser step."""
+
+    def __init__(self, projector_widths: Sequence[int], momentum: float, **kwargs: Any) -> None:
+        if not 0 <= momentum <= 1:
+            raise InputError(f"momentum must lie from 0 to 1, not at {momentum}.")
+        super().__init__(projector_widths, False, **kwargs)
+        self.momentum = momentum
+        self.target = copy.deepcopy(nn.Sequential(self.backbone, self.projector)).requires_grad_(False)
+
+    @torch.no_grad()
+    def targets(self, clips: Sequence[Tensor]) -> list[Tensor]:
+        """The target encoder's projection `[B, d]` of each view, averaged over time."""
+        return [at_least_float32(self.target(view)).mean(dim=0) for view in clips]
+
+    @torch.no_grad()
+    def update_target(self) -> None:
+        """`target ← momentum · target + (1 - momentum) · online`."""
+        online: list[Tensor] = [*self.backbone.parameters(), *self.projector.parameters()]
+        torch._foreach_lerp_(list(self.target.parameters()), online, 1 - self.momentum)
+
+    def optimizer_step(self, *args: Any, **kwargs: Any) -> None:
+        super().optimizer_step(*args, **kwargs)
+        self.update_target()

@@ -1,0 +1,29 @@
+"""SimSiam (Chen and He, 2021)."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from torch import Tensor
+
+from prednext_lightning.pretrain.base import Objective
+from prednext_lightning.pretrain.heads import MLP
+from prednext_lightning.pretrain.losses import negative_cosine
+
+
+class SimSiam(Objective):
+    """Predict each view's projection from the other's, with no gradient through the target.
+
+    Args:
+        projection_dim: The output width of the projector and the predictor.
+        hidden_dim: The width of the projector's two hidden layers.
+        predictor_dim: The predictor's hidden width.
+    """
+
+    def __init__(
+        self, *, projection_dim: int = 2048, hidden_dim: int = 2048, predictor_dim: int = 512, **kwargs: Any
+    ) -> None:
+        super().__init__([hidden_dim, hidden_dim, projection_dim], True, **kwargs)
+        self.predictor = MLP([projection_dim, predictor_dim, projection_dim])
+
+    def objective(self, z1: Tensor, z2: Tensor, clips: Sequence[Tensor]) -> Tensor:
+        return (negative_cosine(self.predictor(z1), z2) + negative_cosine(self.predictor(z2), z1)) / 2

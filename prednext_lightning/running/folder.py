@@ -1,0 +1,54 @@
+"""Where a run's files lie, and the rule that keeps one run from overwriting another."""
+
+import itertools
+import os
+from pathlib import Path
+
+from prednext_lightning.errors import InputError
+
+LAST = Path("checkpoints/last.ckpt")
+METRICS = "metrics.csv"
+RESULTS = "results.json"
+_RUNS = Path("runs")
+
+
+def default_folder(name: str, latest: bool = False) -> Path:
+    """The first of `runs/NAME`, `runs/NAME-2`, ... that is not there yet, or with `latest` the one before it."""
+    previous = folder = _RUNS / name
+    for number in itertools.count(2):
+        if not folder.exists():
+            break
+        previous, folder = folder, _RUNS / f"{name}-{number}"
+    return previous if latest else folder
+
+
+def folder_of(checkpoint: str | Path | None) -> Path | None:
+    """The run folder whose last checkpoint this is, if it is one and can be written to."""
+    if checkpoint is None or Path(checkpoint).parts[-2:] != LAST.parts or not Path(checkpoint).is_file():
+        return None
+    folder = Path(checkpoint).parent.parent
+    return folder if os.access(folder, os.W_OK) else None
+
+
+def resolve_checkpoint(folder: Path, ckpt_path: str | Path | None, fitting: bool) -> Path | None:
+    """The file that `ckpt_path` means. To a fit, "last" means none until the run has saved one."""
+    if ckpt_path == "best":
+        raise InputError("No best epoch is chosen, since choosing it on test videos would leak. Use --ckpt_path last.")
+    if ckpt_path == "last":
+        return folder / LAST if (folder / LAST).exists() or not fitting else None
+    return None if ckpt_path is None else Path(ckpt_path)
+
+
+def refuse_used(folder: Path, checkpoint: Path | None, may_restart: bool) -> None:
+    """Let a fit write only into an unused folder, or into that of the run which it continues.
+
+    With `may_restart`, a run that died before its first checkpoint starts again in its own folder.
+    """
+    last = folder / LAST
+    if checkpoint is not None and last.exists() and last.samefile(checkpoint):
+        return
+    if any(last.parent.glob("*.ckpt")) or ((folder / METRICS).exists() and not may_restart):
+        raise InputError(
+            f"{folder} holds an earlier run, which this one would overwrite. Continue that run with "
+            "--ckpt_path last, or give this one another --trainer.default_root_dir."
+        )

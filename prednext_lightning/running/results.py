@@ -1,0 +1,38 @@
+"""`results.json`: a test's scores, with all that is needed to say what was scored."""
+
+import json
+import logging
+from pathlib import Path
+
+from lightning.pytorch import Callback, LightningModule, Trainer
+
+from prednext_lightning.files import write_keeping_earlier
+from prednext_lightning.neurons import kernel_report
+from prednext_lightning.running.folder import RESULTS
+from prednext_lightning.task import Task
+
+FORMAT_VERSION = 1
+
+log = logging.getLogger(__name__)
+
+
+class ResultsWriter(Callback):
+    """Writes `results.json` after a test."""
+
+    def on_test_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        if not (trainer.is_global_zero and isinstance(pl_module, Task)):
+            return
+        results = {
+            "format_version": FORMAT_VERSION,
+            **pl_module.results,
+            "checkpoint": str(trainer.ckpt_path or pl_module.pretrained or "") or None,
+            "model": pl_module.description(),
+            "ancestors": pl_module.provenance.ancestors,
+            "precision": trainer.precision,
+            "kernels": kernel_report(pl_module, pl_module.device),
+        }
+        if (data := pl_module.datamodule) is not None:
+            results |= {"clip": data.clip, "data": data.summary()}
+        path = Path(trainer.default_root_dir) / RESULTS
+        write_keeping_earlier(path, json.dumps(results, indent=2, ensure_ascii=False) + "\n")
+        log.info("Wrote %s", path)

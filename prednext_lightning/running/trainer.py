@@ -1,0 +1,189 @@
+"""Lightning's Trainer with this package's defaults and guarantees."""
+
+import logging
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import lightning.pytorch as pl
+import torch
+from lightning.pytorch.callbacks import ProgressBar, TQDMProgressBar
+from lightning.pytorch.loggers import Logger, TensorBoardLogger
+from lightning.pytorch.plugins import CheckpointIO
+from lightning.pytorch.trainer.states import TrainerFn
+from lightning.pytorch.utilities.exceptions import SIGTERMException
+
+from prednext_lightning.callbacks import default_monitors
+from prednext_lightning.checkpoints import Checkpoint
+from prednext_lightning.errors import InputError, TrainingError
+from prednext_lightning.neurons import kernel_report
+from prednext_lightning.running import folder as folders
+from prednext_lightning.running.metrics_csv import MetricsCsv
+from prednext_lightning.running.results import ResultsWriter
+from prednext_lightning.running.saving import AtomicCheckpointIO, LastCheckpoint
+from prednext_lightning.task import Task
+from prednext_lightning.trainable import Trainable
+
+log = logging.getLogger(__name__)
+
+
+class Trainer(pl.Trainer):
+    """Lightning's Trainer, set up to write one run folder that nothing overwrites and any stop can resume.
+
+    Args:
+        default_root_dir: The run's folder. Unset, it is a new one under `runs/`.
+        precision: Unset, it is bf16-mixed on a GPU that has bfloat16, 16-mixed on another, and 32-true elsewhere.
+        logger: More loggers, beside `metrics.csv` and TensorBoard. False logs nothing.
+        checkpoint_minutes: Save `checkpoints/last.ckpt` this often, as well as after each epoch.
+        monitors: Add the default monitors, except those of which `callbacks` already has one.
+        log_every_n_steps: Optimiser steps between logged rows.
+    """
+
+    def __init__(
+        self,
+        *,
+        default_root_dir: str | Path | None = None,
+        precision: int | str | None = None,
+        logger: Logger | list[Logger] | bool | None = None,
+        checkpoint_minutes: float = 15.0,
+        monitors: bool = True,
+        log_every_n_steps: int = 10,
+        **kwargs: Any,
+    ) -> None:
+        if precision in ("16-true", "bf16-true"):
+            raise InputError(f"Membranes and losses need float32. Use {str(precision).replace('true', 'mixed')}.")
+        kwargs["callbacks"] = _callbacks(kwargs, checkpoint_minutes, monitors)
+        kwargs["plugins"] = _listed(kwargs.get("plugins"))
+        if not any(isinstance(plugin, CheckpointIO) for plugin in kwargs["plugins"]):
+            kwargs["plugins"].append(AtomicCheckpointIO())
+        super().__init__(
+            default_root_dir=default_root_dir or folders.default_folder("run"),
+            precision=precision or _default_precision(kwargs.get("accelerator", "auto")),  # type: ignore[arg-type]
+            logger=False,
+            log_every_n_steps=log_every_n_steps,
+            **kwargs,
+        )
+        self._logs = logger is not False and not self.fast_dev_run
+        self._user_loggers = [] if isinstance(logger, bool) or not self._logs else _listed(logger)
+
+    @property
+    def folder(self) -> Path:
+        """The run's folder."""
+        return Path(self.default_root_dir)
+
+    def fit(
+        self,
+        model: pl.LightningModule,
+        train_dataloaders: Any = None,
+        val_dataloaders: Any = None,
+        datamodule: pl.LightningDataModule | None = None,
+        ckpt_path: str | Path | None = None,
+        weights_only: bool | None = True,
+    ) -> None:
+        """Pretrain or fine-tune a model.
+
+        Args:
+            model: The model to train.
+            train_dataloaders: Training data, in place of a data module.
+            val_dataloaders: Validation data, in place of a data module.
+            datamodule: The data.
+            ckpt_path: A checkpoint to resume. "last" continues the folder's run, or starts it if there is none.
+            weights_only: Refuse a checkpoint that holds pickled objects.
+        """
+        path = folders.resolve_checkpoint(self.folder, ckpt_path, fitting=True)
+        progress = Checkpoint.read(path).progress if path and isinstance(model, Task) else {}
+        if self.is_global_zero and not self.fast_dev_run:
+            folders.refuse_used(self.folder, path, may_restart=ckpt_path == "last")
+        if self.max_epochs is None and self.max_steps == -1 and isinstance(model, Trainable):
+            self.fit_loop.max_epochs = progress.get("max_epochs", model.recipe_epochs(datamodule or train_dataloaders))
+            self.fit_loop.epoch_loop.max_steps = progress.get("max_steps", -1)
+        self.loggers = self._own_loggers(progress.get("step", 0)) + self._user_loggers
+        with self._running(model, TrainerFn.FITTING, path):
+            super().fit(model, train_dataloaders, val_dataloaders, datamodule, path, weights_only)
+        if (self.folder / folders.LAST).exists():
+            log.info("The checkpoint is %s", self.folder / folders.LAST)
+
+    def test(
+        self,
+        model: pl.LightningModule | None = None,
+        dataloaders: Any = None,
+        ckpt_path: str | Path | None = None,
+        verbose: bool = True,
+        datamodule: pl.LightningDataModule | None = None,
+        weights_only: bool | None = True,
+    ) -> Any:
+        """Score a model on the test videos, and write results.json.
+
+        Args:
+            model: The model to score. Unset, it is the one just trained.
+            dataloaders: Test data, in place of a data module.
+            ckpt_path: The checkpoint to score. "last" is the one in the run's folder.
+            verbose: Print the scores.
+            datamodule: The data.
+            weights_only: Refuse a checkpoint that holds pickled objects.
+        """
+        model = model or self.lightning_module
+        path = folders.resolve_checkpoint(self.folder, ckpt_path, fitting=False)
+        self.loggers = self._user_loggers
+        if path and isinstance(model, Task):
+            model.trainer = None  # It is no resume, whatever the model did last.
+            model.adopt(Checkpoint.read(path))
+        with self._running(model, TrainerFn.TESTING, path):
+            return super().test(model, dataloaders, path, verbose, datamodule, weights_only)
+
+    def save_checkpoint(self, filepath: Any, weights_only: bool | None = False, storage_options: Any = None) -> None:
+        """Save as Lightning does, but stop every rank with the reason if the one that writes cannot."""
+        failure = None
+        try:
+            super().save_checkpoint(filepath, weights_only, storage_options)
+        except TrainingError as error:
+            failure = str(error)
+            self.strategy.barrier()  # The other ranks wait at the one that this rank skipped.
+        if failure := self.strategy.broadcast(failure):
+            raise TrainingError(failure)
+
+    @contextmanager
+    def _running(self, model: pl.LightningModule, stage: TrainerFn, checkpoint: Path | None) -> Iterator[None]:
+        """Report before any data is indexed what would fail afterwards, and never exit a SIGTERM with status 0."""
+        if isinstance(model, Task):
+            model.clip_request(stage)
+            if checkpoint is None:
+                model.require_weights()
+            log.info("%s", kernel_report(model, self.strategy.root_device))
+        # Under SLURM, Lightning would load any hpc_ckpt_* file in the folder unless the path is marked as chosen.
+        self._checkpoint_connector._ckpt_path = None
+        self._checkpoint_connector._user_managed = checkpoint is None
+        try:
+            yield
+        except SIGTERMException:
+            raise SystemExit(128 + signal.SIGTERM) from None
+
+    def _own_loggers(self, first_step: int) -> list[Logger]:
+        if not self._logs:
+            return []
+        events = TensorBoardLogger(self.folder, "tensorboard", "", default_hp_metric=False, purge_step=first_step)
+        return [MetricsCsv(self.folder / folders.METRICS, first_step), events]
+
+
+def _callbacks(options: dict[str, Any], checkpoint_minutes: float, monitors: bool) -> list[pl.Callback]:
+    callbacks = _listed(options.get("callbacks"))
+    defaults: dict[type, pl.Callback] = {type(each): each for each in default_monitors()} if monitors else {}
+    if options.get("enable_progress_bar") is not False:
+        defaults[ProgressBar] = TQDMProgressBar()  # Rich's bar shows nothing in a job's log file.
+    if not options.get("fast_dev_run"):
+        defaults[ResultsWriter] = ResultsWriter()
+        if options.get("enable_checkpointing") is not False:
+            defaults[LastCheckpoint] = LastCheckpoint(checkpoint_minutes)
+    return callbacks + [each for kind, each in defaults.items() if not any(isinstance(x, kind) for x in callbacks)]
+
+
+def _default_precision(accelerator: Any) -> str:
+    if accelerator not in ("auto", "gpu", "cuda") or not torch.cuda.is_available():
+        return "32-true"
+    return "bf16-mixed" if torch.cuda.get_device_capability() >= (8, 0) else "16-mixed"
+
+
+def _listed(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, list | tuple) else [] if value is None else [value]
