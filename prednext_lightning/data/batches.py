@@ -8,12 +8,13 @@ from prednext_lightning.video.colour import blur_, normalise, recolour
 
 def training_batch(loaded: dict[str, Any], frames: int) -> TrainBatch:
     """Colour, blur and normalise each view together with its next clip, then cut them apart."""
-    windows = []
-    for view, pixels in enumerate(loaded["pixels"].unbind(1)):
-        window = recolour(pixels, loaded["colour"][:, view]) if "colour" in loaded else normalise(pixels)
-        if "blur" in loaded:
-            blur_(window, loaded["blur"][:, view].tolist())
-        windows.append(window)
+    if "colour" in loaded:
+        windows = list(recolour(loaded["pixels"], loaded["colour"]))
+    else:
+        windows = [normalise(pixels) for pixels in loaded["pixels"].unbind(1)]
+    if "blur" in loaded:
+        for window, sigmas in zip(windows, loaded["blur"].T.tolist(), strict=True):
+            blur_(window, sigmas)
     batch = TrainBatch(views=[window[:frames] for window in windows], labels=loaded["labels"])
     if len(windows[0]) > frames:
         batch["next_views"] = [window[frames:] for window in windows]

@@ -18,10 +18,11 @@ from prednext_lightning.data.identity import content_id, digest
 from prednext_lightning.data.machine import usable_cores
 from prednext_lightning.data.packed import Packed
 from prednext_lightning.errors import InputError
+from prednext_lightning.files import replacing
 from prednext_lightning.video.container import VideoError, reading
 from prednext_lightning.video.probe import probe
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 3
 _SAVE_EVERY_SECONDS = 60
 _FILES_WORTH_A_POOL = 16
 # A record is the file's signature (size, modification time), its content id, and then its packed VideoInfo.
@@ -112,9 +113,8 @@ def _load(file: Path) -> dict[str, bytes]:
 
 def _save(file: Path, records: dict[str, bytes]) -> None:
     paths, values = Packed.of([os.fsencode(path) for path in records]), Packed.of(list(records.values()))
-    partial = file.with_suffix(".partial.npz")
-    np.savez(partial, paths=paths.data, path_bounds=paths.bounds, records=values.data, record_bounds=values.bounds)
-    partial.replace(file)
+    with replacing(file) as handle:
+        np.savez(handle, paths=paths.data, path_bounds=paths.bounds, records=values.data, record_bounds=values.bounds)
 
 
 @contextmanager

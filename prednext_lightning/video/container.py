@@ -59,6 +59,11 @@ def open_video(path: str | Path) -> Iterator[tuple[InputContainer, av.VideoStrea
         yield container, stream
 
 
+def format_name(container: InputContainer) -> str:
+    """Such as "avi", "mov" (MP4 too) or "matroska" (WebM too)."""
+    return container.format.name.partition(",")[0]
+
+
 def plain_decode(packets: Iterable[av.Packet]) -> Iterator[av.VideoFrame]:
     """The pictures of a stream, from its start. This defines what frame i is."""
     started = False

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 Indices = NDArray[np.int64]
 
-_HEADER = struct.Struct("<qqqq??dd")
+_HEADER = struct.Struct("<qiiB?12s12sB?dd")
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +22,9 @@ class VideoInfo:
         height: Its height.
         turns: Counter-clockwise quarter turns that make a frame upright.
         mirrored: Whether the turned frame is then mirrored left to right.
+        container: FFmpeg's name for the file's format, cut to 12 letters.
+        codec: The same for its codec.
+        bits: Bits per colour value.
         ordered: Whether timestamps follow display order with one frame per packet, so that a timestamp alone says
             which frame a packet holds. Otherwise frames are told apart by counting them.
         time_base: Seconds per timestamp unit.
@@ -34,6 +37,9 @@ class VideoInfo:
     height: int
     turns: int
     mirrored: bool
+    container: str
+    codec: str
+    bits: int
     ordered: bool
     time_base: float
     fps: float
@@ -57,15 +63,17 @@ class VideoInfo:
 
     def to_bytes(self) -> bytes:
         """Pack it. At a steady frame rate that takes about 100 bytes per thousand frames."""
-        geometry = (self.width, self.height, self.turns, self.mirrored)
-        header = _HEADER.pack(self.frames, *geometry, self.ordered, self.time_base, self.fps)
+        geometry = self.width, self.height, self.turns, self.mirrored
+        coding = self.container.encode(), self.codec.encode(), self.bits
+        header = _HEADER.pack(self.frames, *geometry, *coding, self.ordered, self.time_base, self.fps)
         steps = np.concatenate([np.diff(self.stamps, prepend=0), np.diff(self.keys, prepend=0)])
         return header + zlib.compress(steps.astype("<i8").tobytes())
 
     @classmethod
     def from_bytes(cls, packed: bytes) -> Self:
         """Undo `to_bytes`."""
-        frames, width, height, turns, mirrored, ordered, time_base, fps = _HEADER.unpack_from(packed)
+        frames, width, height, turns, mirrored, *names, bits, ordered, time_base, fps = _HEADER.unpack_from(packed)
         steps = np.frombuffer(zlib.decompress(packed[_HEADER.size :]), "<i8")
         stamps, keys = steps[:frames].cumsum(), steps[frames:].cumsum()
-        return cls(width, height, turns, mirrored, ordered, time_base, fps, stamps, keys)
+        container, codec = (name.rstrip(b"\0").decode() for name in names)
+        return cls(width, height, turns, mirrored, container, codec, bits, ordered, time_base, fps, stamps, keys)

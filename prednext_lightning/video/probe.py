@@ -9,7 +9,7 @@ import numpy as np
 from av.container import InputContainer
 from av.sidedata.sidedata import Type as SideData
 
-from prednext_lightning.video.container import VideoError, open_video, plain_decode, reading
+from prednext_lightning.video.container import VideoError, format_name, open_video, plain_decode, reading
 from prednext_lightning.video.info import Indices, VideoInfo
 from prednext_lightning.video.truncation import is_truncated
 
@@ -36,11 +36,13 @@ def probe(path: str | Path) -> VideoInfo:
         if is_truncated(path, container, stream):
             raise VideoError(path, "truncated; fetch it again, or keep what is there with `ffmpeg -i IN -c copy OUT`")
         stated_fps = float(stream.guessed_rate or 25)
+        names = format_name(container), stream.codec_context.codec.canonical_name
         scan = _scan_packets(container, stream)
     first, stamps, keys, time_base, ordered = scan or _scan_frames(path, stated_fps)
     span = float(stamps.max() - stamps.min()) * time_base
     fps = (len(stamps) - 1) / span if span else stated_fps
-    return VideoInfo(first.width, first.height, *_orientation(first), ordered, time_base, fps, stamps, keys)
+    picture = first.width, first.height, *_orientation(first), *names, first.format.components[0].bits
+    return VideoInfo(*picture, ordered, time_base, fps, stamps, keys)
 
 
 def _scan_packets(container: InputContainer, stream: av.VideoStream) -> _Scan | None:
@@ -48,7 +50,7 @@ def _scan_packets(container: InputContainer, stream: av.VideoStream) -> _Scan | 
     decoder = stream.codec_context
     if decoder.codec.canonical_name not in _ORDERED_CODECS or not stream.time_base:
         return None
-    if container.format.name.split(",")[0] not in _ORDERED_CONTAINERS:
+    if format_name(container) not in _ORDERED_CONTAINERS:
         return None
     pictures: list[av.VideoFrame] = []
     rows = []

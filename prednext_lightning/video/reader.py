@@ -11,7 +11,7 @@ import torch
 from numpy.typing import NDArray
 
 from prednext_lightning.errors import InputError
-from prednext_lightning.video import av_backend
+from prednext_lightning.video import av_backend, decord_backend
 from prednext_lightning.video.container import reading
 from prednext_lightning.video.info import Indices, VideoInfo
 from prednext_lightning.video.probe import probe
@@ -58,7 +58,7 @@ def pictures(
     if not places:
         return
     wanted = sorted(places)
-    decode = av_backend.decode
+    decode = av_backend.decode if backend == "av" else decord_backend.decode
     for index, picture in zip(wanted, decode(path, info, np.array(wanted)), strict=True):
         yield places[index], picture
 

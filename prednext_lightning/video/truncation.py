@@ -5,6 +5,8 @@ from pathlib import Path
 import av
 from av.container import InputContainer
 
+from prednext_lightning.video.container import format_name
+
 _MATROSKA_SEGMENT = b"\x18\x53\x80\x67"
 
 
@@ -13,7 +15,7 @@ def is_truncated(path: str | Path, container: InputContainer, stream: av.VideoSt
     size = Path(path).stat().st_size
     with Path(path).open("rb") as file:
         head = file.read(128)
-    kind = container.format.name.split(",")[0]
+    kind = format_name(container)
     entries = stream.index_entries
     if kind == "mov":
         return len(entries) > 0 and entries[-1].pos + entries[-1].size > size
