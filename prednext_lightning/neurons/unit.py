@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from prednext_lightning.neurons.base import Neuron
 from prednext_lightning.neurons.foreign import run_foreign
 from prednext_lightning.neurons.kernels import ops
+from prednext_lightning.neurons.kernels.convolution import Convolution
 from prednext_lightning.neurons.norm import BatchNorm, statistics
 
 
@@ -125,7 +126,7 @@ def _fused(
 
 
 def _convolve(x: Activation, conv: nn.Conv2d) -> tuple[Tensor, tuple[Tensor, Tensor, list[int]]]:
-    """The output as `[T, B, H, W, C]`, and the arguments with which `ops.convolve` gives it again."""
+    """The output as `[T, B, H, W, C]`, and the arguments with which `convolve` gives it again."""
     values, weight, device = _last(x.values), conv.weight, x.values.device.type
     if torch.is_autocast_enabled(device) and weight.dtype != torch.float64:
         dtype = torch.get_autocast_dtype(device)
@@ -133,30 +134,8 @@ def _convolve(x: Activation, conv: nn.Conv2d) -> tuple[Tensor, tuple[Tensor, Ten
     values = values.to(weight.dtype).contiguous()
     kept = values.detach() if x.compact is None else x.compact
     geometry = [*conv.stride, *cast(tuple[int, int], conv.padding)]
-    return _Convolution.apply(values, kept, weight, geometry), (kept, weight.detach(), geometry)
+    return Convolution.apply(values, kept, weight, geometry), (kept, weight.detach(), geometry)
 
 
 def _last(x: Tensor) -> Tensor:
     return x.movedim(2, -1)
-
-
-class _Convolution(torch.autograd.Function):
-    """A convolution that saves `kept`, a smaller copy of `x`, for the backward pass."""
-
-    @staticmethod
-    def forward(ctx: Any, x: Tensor, kept: Tensor, weight: Tensor, geometry: list[int]) -> Tensor:
-        ctx.save_for_backward(kept, weight)
-        ctx.geometry = geometry
-        return ops.convolve(x, weight, geometry)
-
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, None, Tensor | None, None]:
-        kept, weight = ctx.saved_tensors
-        stride, padding = ctx.geometry[:2], ctx.geometry[2:]
-        wanted = [ctx.needs_input_grad[0], ctx.needs_input_grad[2], False]
-        images = ops.as_images(grad), ops.as_images(kept.to(weight.dtype))
-        grad_x, grad_weight, _ = torch.ops.aten.convolution_backward(
-            *images, weight, None, stride, padding, [1, 1], False, [0, 0], 1, wanted
-        )
-        grad_x = grad_x.movedim(1, -1).unflatten(0, kept.shape[:2]) if wanted[0] else None
-        return grad_x, None, grad_weight if wanted[1] else None, None

@@ -10,15 +10,18 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from prednext_lightning.neurons.kernels.numba_build import compiled, launch, parts_for
+from prednext_lightning.neurons.kernels.numba_build import compiled
+from prednext_lightning.neurons.kernels.threads import launch, parts_for
 from prednext_lightning.neurons.recurrence import Rule, Value, adjoint, step
 
 TAKES_HALF = False
-TILE = 1024
+TILE = 512
+ROW = TILE + 16  # rows of scratch that lay a power of two apart would compete for the same cache sets
 
 # `compiled` binds these for each variant.
 FLOAT: Any = None
 RULE: Any = None
+LEARNED = False
 
 
 def shifted_sums(y: Tensor) -> Tensor:
@@ -37,7 +40,7 @@ def forward(
     tensors = [_by_time(each, y) for each in (y, before, after, out, compact)]
     # These switches only concern the gradient, so one kernel serves them all.
     rule = rule._replace(detach_reset=False, detach_prediction=False, atan_surrogate=False, sigmoid_surrogate=False)
-    kernel = compiled(_forward, y.dtype, rule)
+    kernel = compiled(_forward, y.dtype, RULE=rule)
     launch(kernel, _tiles(y[0].numel()), parts_for(y.numel()), *tensors, _tiled(affine), k, y.shape[-1])
 
 
@@ -51,8 +54,8 @@ def backward(
     tensors = [_by_time(each, y) for each in (grad, y, before, g)]
     channels, affine, parts = y.shape[-1], _tiled(affine), parts_for(y.numel())
     sums = torch.zeros(parts, 6, affine.shape[1], dtype=torch.float64)
-    kernel = compiled(_backward, y.dtype, rule)
-    launch(kernel, _tiles(y[0].numel()), parts, *tensors, affine, k, sums, channels, learned)
+    kernel = compiled(_backward, y.dtype, RULE=rule, LEARNED=learned)
+    launch(kernel, _tiles(y[0].numel()), parts, *tensors, affine, k, sums, channels)
     sums = _per_channel(sums, channels)
     return sums[:2], sums[2:].sum(1)
 
@@ -121,7 +124,18 @@ def _currents(x: Any, y: Any, before: Any, affine: Any, channel: int) -> None:
         x[i] += before[i]
 
 
-HELPERS = (heaviside, detach, sigmoid, exp, _currents)
+def _clear(scratch: Any) -> None:
+    for row in range(len(scratch)):
+        for i in range(TILE):
+            scratch[row, i] = 0
+
+
+def _copy(target: Any, source: Any, size: int) -> None:
+    for i in range(size):
+        target[i] = source[i]
+
+
+HELPERS = (heaviside, detach, sigmoid, exp, _currents, _clear, _copy)
 
 
 def _shifted_sums(part: int, start: int, stop: int, y: Any, pivots: Any, sums: Any, channels: int) -> None:
@@ -139,12 +153,11 @@ def _forward(
     numbers: Any, channels: int,
 ) -> None:  # fmt: skip
     k = numbers[0], numbers[1], numbers[2], numbers[3], numbers[4]
-    scratch = np.empty((4, TILE), FLOAT)
+    scratch = np.empty((4, ROW), FLOAT)
     x, v, p, c = scratch[0], scratch[1], scratch[2], scratch[3]
     for at in range(start * TILE, stop * TILE, TILE):
         end = min(at + TILE, y.shape[1])
-        for i in range(TILE):
-            v[i] = p[i] = c[i] = 0
+        _clear(scratch)
         for t in range(len(y)):
             _currents(x, y[t, at:end], before[t, at:end], affine, at % channels)
             for i in range(end - at):
@@ -160,47 +173,46 @@ def _forward(
 
 def _backward(
     part: int, start: int, stop: int, grad: Any, y: Any, before: Any, g: Any, affine: Any, numbers: Any, sums: Any,
-    channels: int, learned: bool,
+    channels: int,
 ) -> None:  # fmt: skip
     k = numbers[0], numbers[1], numbers[2], numbers[3], numbers[4], numbers[5], numbers[6]
-    history = np.zeros((len(y) + 1, 4, TILE), FLOAT)  # each step's input, and the state before it
-    scratch = np.empty((10, TILE), FLOAT)
-    totals, gv, gp, gc, gx = scratch[:6], scratch[6], scratch[7], scratch[8], scratch[9]
-    zero = FLOAT(0)
+    # The arithmetic touches only rows of one array: LLVM then knows that they do not overlap, and vectorises.
+    scratch = np.empty((14, ROW), FLOAT)
+    x, v, p, c = scratch[0], scratch[1], scratch[2], scratch[3]
+    gx, gv, gp, gc, totals = scratch[4], scratch[5], scratch[6], scratch[7], scratch[8:]
+    history = np.empty((len(y), 4, ROW), FLOAT)  # each step's x, v, p and c
+    remembered = (True, True, RULE.self_prediction, RULE.complementary)
     for at in range(start * TILE, stop * TILE, TILE):
         end, channel = min(at + TILE, y.shape[1]), at % channels
+        size = end - at
+        _clear(scratch)
         for t in range(len(y)):
-            now, then = history[t], history[t + 1]
-            _currents(now[0], y[t, at:end], before[t, at:end], affine, channel)
-            for i in range(end - at):
-                p = now[2, i] if RULE.self_prediction else zero
-                c = now[3, i] if RULE.complementary else zero
-                _, then[1, i], p, c = step(now[0, i], now[1, i], p, c, k, RULE)
-                if RULE.self_prediction:
-                    then[2, i] = p
-                if RULE.complementary:
-                    then[3, i] = c
-        for row in range(9):
-            for i in range(TILE):
-                scratch[row, i] = 0
+            _currents(x, y[t, at:end], before[t, at:end], affine, channel)
+            for row in range(4):
+                _copy(history[t, row], scratch[row], size * remembered[row])
+            for i in range(size):
+                _, v[i], p[i], c[i] = step(x[i], v[i], p[i], c[i], k, RULE)
         for t in range(len(y) - 1, -1, -1):
-            now, gs, inputs, result, mean = history[t], grad[t, at:end], y[t, at:end], g[t, at:end], affine[0, channel:]
-            for i in range(end - at):
+            for row in range(4):
+                _copy(scratch[row], history[t, row], size * remembered[row])
+            _copy(gx, grad[t, at:end], size)
+            for i in range(size):
                 gx[i], gv[i], gp[i], gc[i], g_keep, g_gain, g_leak, g_rate = adjoint(
-                    now[0, i], now[1, i], now[2, i], now[3, i], gs[i], gv[i], gp[i], gc[i], k, RULE
+                    x[i], v[i], p[i], c[i], gx[i], gv[i], gp[i], gc[i], k, RULE
                 )
-                if learned:
+                if LEARNED:
                     totals[2, i] += g_keep
                     totals[3, i] += g_gain
                     totals[4, i] += g_leak
                     totals[5, i] += g_rate
-            for i in range(end - at):
-                result[i] = gx[i]
+            _copy(g[t, at:end], gx, size)
+            inputs, mean = y[t, at:end], affine[0, channel:]
+            for i in range(size):
                 totals[0, i] += gx[i]
                 totals[1, i] += gx[i] * (inputs[i] - mean[i])
-        for row in range(6 if learned else 2):
+        for row in range(6 if LEARNED else 2):
             total = sums[part, row, channel:]
-            for i in range(end - at):
+            for i in range(size):
                 total[i] += totals[row, i]
 
 

@@ -5,12 +5,15 @@ statistics and collectives sit between the operators, which are functional but f
 """
 
 import importlib
+from collections.abc import Callable
 from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from prednext_lightning.neurons.kernels import memory
+from prednext_lightning.neurons.kernels.convolution import convolve
 from prednext_lightning.neurons.norm import norm_gradients
 from prednext_lightning.neurons.recurrence import Rule
 
@@ -55,10 +58,10 @@ def fire(
     place of `before`, which it must equal. Likewise `y` is not kept if it is `convolve(source, weight, geometry)`.
     """
     kernels, taken = backend(y.device), _taken(y)
-    out, compact, winners = _empty_results(taken, pool)
+    out, compact, winners = _empty_results(taken, pool, memory.empty)
     arguments = taken, _affine(table, taken), k, Rule(*rule), _taken(before), _taken(after)
     if pool:
-        spikes = torch.empty_like(taken, dtype=torch.uint8)
+        spikes = memory.empty(taken, y.shape, torch.uint8)
         kernels.forward(*arguments, None, spikes)
         kernels.pool(*(each.flatten(0, 1) for each in (spikes, out, compact, winners)))
     else:
@@ -69,7 +72,7 @@ def fire(
 @fire.register_fake
 def _(y: Tensor, *arguments: Any) -> tuple[Tensor, Tensor, Tensor]:
     *_, pool, _source, _weight, _geometry = arguments
-    return _empty_results(y, pool)
+    return _empty_results(y, pool, lambda y, shape, **dtype: y.new_empty(shape, **dtype))
 
 
 @torch.library.custom_op("prednext::fire_backward", mutates_args=())
@@ -85,7 +88,7 @@ def fire_backward(
 ) -> tuple[Tensor, Tensor, Tensor]:
     """The gradient `g` of the neurons' input, each channel's `[Σ g, Σ g (y - mean)]`, and the gradient of `k`."""
     kernels, taken, grad = backend(y.device), _taken(y), _taken(grad)
-    g = torch.empty_like(taken)
+    g = memory.empty(taken, y.shape)
     if winners is not None:
         kernels.unpool(*(each.flatten(0, 1) for each in (grad, winners, g)))
         grad = g
@@ -110,12 +113,12 @@ def project_(g: Tensor, y: Tensor, terms: Tensor) -> None:
 @torch.library.custom_op("prednext::replay", mutates_args=())
 def replay(grad: Tensor, source: Tensor, weight: Tensor, geometry: list[int]) -> Tensor:
     """`convolve` once more. It takes `grad` so that a compiler cannot move it to the forward pass and keep it."""
-    return convolve(source, weight, geometry).contiguous()
+    return convolve(source, weight, geometry)
 
 
 @replay.register_fake
 def _(grad: Tensor, source: Tensor, weight: Tensor, geometry: list[int]) -> Tensor:
-    return convolve(source, weight, geometry).contiguous()
+    return convolve(source, weight, geometry)
 
 
 def fire_alone(x: Tensor, k: Tensor, rule: Rule) -> Tensor:
@@ -124,18 +127,6 @@ def fire_alone(x: Tensor, k: Tensor, rule: Rule) -> Tensor:
         return fire_alone(x.movedim(2, -1), k, rule).movedim(-1, 2)
     y = x.reshape(len(x), -1, 1)
     return fire(y, k, list(rule), None, None, False, None, None, None, False, None, None, None)[0].view(x.shape)
-
-
-def convolve(x: Tensor, weight: Tensor, geometry: list[int]) -> Tensor:
-    """A convolution of `[T, B, H, W, C]` in the dtype of `weight`. `geometry` is the two strides and two paddings."""
-    with torch.autocast(x.device.type, enabled=False):
-        y = F.conv2d(as_images(x.to(weight.dtype)), weight, None, geometry[:2], geometry[2:])
-    return y.movedim(1, -1).unflatten(0, x.shape[:2])
-
-
-def as_images(x: Tensor) -> Tensor:
-    """`[T, B, H, W, C]` as `[T · B, C, H, W]` with the channels last in memory."""
-    return x.contiguous().flatten(0, 1).movedim(-1, 1)
 
 
 def _keep(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor, Tensor]) -> None:
@@ -188,10 +179,6 @@ def _affine(table: Tensor | None, y: Tensor) -> Tensor:
     return torch.stack([mean, weight * inverse_std, bias])
 
 
-def _empty_results(y: Tensor, pool: bool) -> tuple[Tensor, Tensor, Tensor]:
+def _empty_results(y: Tensor, pool: bool, empty: Callable[..., Tensor]) -> tuple[Tensor, Tensor, Tensor]:
     shape = (*y.shape[:2], (y.shape[2] + 1) // 2, (y.shape[3] + 1) // 2, y.shape[4]) if pool else y.shape
-    return (
-        y.new_empty(shape),
-        y.new_empty(shape, dtype=torch.uint8),
-        y.new_empty(shape if pool else 0, dtype=torch.uint8),
-    )
+    return empty(y, shape), empty(y, shape, dtype=torch.uint8), empty(y, shape if pool else (0,), dtype=torch.uint8)
