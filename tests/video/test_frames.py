@@ -41,7 +41,7 @@ KINDS = {
     "mjpeg.avi": {"codec": "mjpeg", "pix_fmt": "yuvj420p"},
 }
 # Where nothing marks a frame for a seek to aim at, reads start from the beginning.
-UNSEEKABLE = {"raw.h264"}
+UNSEEKABLE = {"raw.h264", "intra_refresh.mp4"}
 
 HAS_DECORD = importlib.util.find_spec("decord") is not None
 backends = pytest.mark.parametrize(

@@ -3,22 +3,21 @@
 from typing import Any
 
 import numpy as np
-import torch
 from torch import Tensor
 
-from prednext_lightning.neurons.kernels.numba_build import compiled, launch, parts_for
+from prednext_lightning.neurons.kernels.numba_build import cached_jit
+from prednext_lightning.neurons.kernels.threads import launch, parts_for
 from prednext_lightning.video.colour.stages import GREY, MEAN, STD
-
-HELPERS = ()  # `compiled` looks for these
 
 
 def fill(out: Tensor, pixels: Tensor, tables: Tensor) -> None:
     """As `apply.reference`."""
     constants = np.array([*GREY, 1 / 255, MEAN, 1 / STD], np.float32)
     arguments = out.flatten(3), pixels.flatten(3), tables, constants
-    launch(compiled(_fill, torch.float32), pixels.shape[:3].numel(), parts_for(pixels.numel()), *arguments)
+    launch(_fill, pixels.shape[:3].numel(), parts_for(pixels.numel()), *arguments)
 
 
+@cached_jit
 def _fill(part: int, start: int, stop: int, out: Any, pixels: Any, tables: Any, constants: Any) -> None:
     _, views, frames, values = pixels.shape
     grey_r, grey_g, grey_b, to_unit, mean, over_std = constants
