@@ -153,8 +153,7 @@ class VideoDataModule(LightningDataModule, ABC):
     def split_dataloader(self, split: Split) -> DataLoader[Any]:
         """Each video of any split once, sampled for evaluation."""
         samples = EvaluationSamples(self.table(split), ClipSettings(**self.clip), self.request, self.backend)
-        clips = self.request.test_clips if self.request.test_frames is None else 1
-        videos = max(1, self.batch_size // distributed.world_size() // clips)
+        videos = max(1, self.batch_size // distributed.world_size() // samples.shape[0])
         return evaluation_loader(samples, videos, **self._loader_options())
 
     def on_after_batch_transfer(self, batch: Any, dataloader_idx: int = 0) -> Any:
@@ -250,4 +249,4 @@ class VideoDataModule(LightningDataModule, ABC):
         else:
             ranks, device = self.trainer.num_devices, self.trainer.strategy.root_device.type
         workers = default_workers(ranks, device == "cpu") if self.num_workers is None else self.num_workers
-        return {"num_workers": workers, "pin_memory": device == "cuda"}
+        return {"num_workers": workers, "pin_memory": device == "cuda", "collate_fn": dict}  # samples come collated

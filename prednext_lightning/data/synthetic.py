@@ -20,17 +20,17 @@ _LUMA = np.array([0.299, 0.587, 0.114])
 
 
 class _Class(NamedTuple):
-    outline: Callable[[Image, Image], Image]  # signed distance from one figure, in a cell from -1 to 1
-    motion: tuple[float, float]  # pixels per frame, rightward and downward
+    outline: Callable[[Image, Image], Image]  # signed distance from a figure that spans -1 to 1
+    motion: tuple[float, float]  # its direction, rightward and downward
 
 
 _CLASSES = {
-    "dots_rising": _Class(lambda x, y: np.hypot(x, y) - 0.45, (0, -1)),
-    "rings_falling": _Class(lambda x, y: abs(np.hypot(x, y) - 0.65) - 0.16, (0, 1)),
-    "posts_passing": _Class(lambda x, y: np.maximum(abs(x) - 0.25, abs(y) - 0.85), (1, 0)),
-    "rungs_sinking": _Class(lambda x, y: np.maximum(abs(y) - 0.25, abs(x) - 0.85), (0, 0.5)),
-    "crosses_drifting": _Class(lambda x, y: np.maximum(abs(abs(x) - abs(y)) - 0.25, abs(x) - 0.85), (0.7, 0.7)),
-    "grids_sliding": _Class(lambda x, y: np.minimum(abs(x), abs(y)) - 0.16, (-0.5, 0)),
+    "disc_rising": _Class(lambda x, y: np.hypot(x, y) - 0.55, (0, -1)),
+    "ring_falling": _Class(lambda x, y: abs(np.hypot(x, y) - 0.85) - 0.2, (0, 1)),
+    "post_going_right": _Class(lambda x, y: np.maximum(abs(x) - 0.3, abs(y) - 1.1), (1, 0)),
+    "beam_going_left": _Class(lambda x, y: np.maximum(abs(y) - 0.3, abs(x) - 1.1), (-1, 0)),
+    "cross_sinking": _Class(lambda x, y: np.maximum(abs(abs(x) - abs(y)) - 0.25, abs(x) - 1), (0.7, 0.7)),
+    "gate_climbing": _Class(lambda x, y: np.maximum(abs(abs(x) - 0.8) - 0.22, abs(y) - 1.1), (-0.7, -0.7)),
 }
 
 
@@ -56,11 +56,11 @@ def write_video(path: Path, frames: NDArray[np.uint8]) -> None:
 
 def _draw(kind: _Class, rng: np.random.Generator) -> NDArray[np.uint8]:
     time, rows, columns = np.ogrid[:_FRAMES, :_SIZE, :_SIZE]
-    cell, speed, tilt = rng.uniform(11, 15), rng.uniform(0.7, 1.3), rng.uniform(-0.1, 0.1)
-    x = columns + tilt * rows + rng.uniform(0, cell) - speed * kind.motion[0] * time
-    y = rows - tilt * columns + rng.uniform(0, cell) - speed * kind.motion[1] * time
-    distance = kind.outline(x / cell % 1 * 2 - 1, y / cell % 1 * 2 - 1)
-    coverage = np.clip(0.5 - distance * cell / 2, 0, 1)[..., None]
+    radius, travelled = rng.uniform(0.3, 0.38) * _SIZE, rng.uniform(0.3, 0.6) * (time - _FRAMES / 2)
+    left, top = rng.uniform(0.42, 0.58, 2) * _SIZE
+    x = (columns - left - travelled * kind.motion[0]) / radius
+    y = (rows - top - travelled * kind.motion[1]) / radius
+    coverage = np.clip(0.5 - kind.outline(x, y) * radius, 0, 1)[..., None]
 
     corners = rng.uniform(0, 1, (2, 3))
     while (corners @ _LUMA).max() > (figure := rng.uniform(0, 1, 3)) @ _LUMA - 0.25:

@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import chain
+from itertools import chain, dropwhile
 from pathlib import Path
 
 import av
@@ -94,23 +94,34 @@ def _decode_run(
     wanted = set(info.stamps[run].tolist())
     # Only H.264's mark on a picture that no other refers to is binding; HEVC's holds within one layer.
     may_skip = info.ordered and decoder.name == "h264"
-    key_stamp, started = expected[0], False
-    for packet in packets:
-        if may_skip:
-            decoder.skip_frame = "NONREF" if started and packet.pts not in wanted else "DEFAULT"
-        for frame in packet.decode():
-            if not started and key:
-                if frame.pts is not None and frame.pts < key_stamp:
-                    continue  # shown before the keyframe, and built on pictures that we jumped over
-                if frame.pts != key_stamp or not frame.key_frame:
-                    raise _LostTrack
-            started = True
-            while may_skip and expected[0] != frame.pts and expected[0] not in wanted:
-                expected.popleft()
-            if frame.pts != expected.popleft() or frame.is_corrupt:
-                raise _LostTrack
-            if frame.pts in wanted:
-                yield frame
-            if not expected:
-                return
+    key_stamp = expected[0]
+    if may_skip:
+        frames = _sparse_decode(decoder, packets, wanted | {key_stamp})
+    else:
+        frames = (frame for packet in packets for frame in packet.decode())
+    # Frames shown before the keyframe are built on pictures that we jumped over.
+    for frame in dropwhile(lambda frame: key and frame.pts is not None and frame.pts < key_stamp, frames):
+        if key and frame.pts == key_stamp and not frame.key_frame:
+            raise _LostTrack
+        while may_skip and expected[0] not in (frame.pts, key_stamp) and expected[0] not in wanted:
+            expected.popleft()
+        if frame.pts != expected.popleft() or frame.is_corrupt:
+            raise _LostTrack
+        if frame.pts in wanted:
+            yield frame
+        if not expected:
+            return
     raise _LostTrack
+
+
+def _sparse_decode(
+    decoder: av.VideoCodecContext, packets: Iterator[av.Packet], stamps: set[int | None]
+) -> Iterator[av.VideoFrame]:
+    """Decode the packets with these `stamps`, and of those before them only the ones that others may refer to."""
+    for packet in packets:
+        decoder.skip_frame = "DEFAULT" if packet.pts in stamps else "NONREF"
+        stamps.discard(packet.pts)
+        yield from packet.decode()
+        if not stamps:
+            yield from decoder.decode(None)
+            return

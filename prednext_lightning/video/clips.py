@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import interpolate
 
@@ -12,32 +13,52 @@ from prednext_lightning.video.augmentation import Crop
 from prednext_lightning.video.info import Indices, VideoInfo
 from prednext_lightning.video.reader import Backend, pictures
 
+# Crops are resized this many bytes at a time: enough to hide the cost of a call, few enough to stay in the cache.
+_CHUNK_BYTES = 1 << 19
 
-def read_clips(
-    path: str | Path, info: VideoInfo, indices: Indices, crops: Sequence[Crop], size: int, backend: Backend = "av"
-) -> Tensor:
-    """The frames `indices` `[K, T]`, with one crop for each of the K clips, as uint8 `[K, T, size, size, 3]`.
+
+def fill_clips(
+    out: Tensor, path: str | Path, info: VideoInfo, indices: Indices, crops: Sequence[Crop], backend: Backend = "av"
+) -> None:
+    """Write the frames `indices` `[K, T]`, with one crop for each of the K clips, to uint8 `out` `[K, T, H, W, 3]`.
 
     The video is decoded once for all clips, and only one frame at a time is held at its full size.
     """
-    clips = np.empty((*indices.shape, size, size, 3), np.uint8)
+    frames = out.view(-1, *out.shape[2:]).numpy()
+    resizers = {crop: _Resizer(crop, frames) for crop in crops}
     for places, picture in pictures(path, info, indices.ravel(), backend):
-        resized: dict[Crop, np.ndarray] = {}
-        for place in places:
-            clip, step = divmod(place, indices.shape[1])
-            crop = crops[clip]
-            if crop not in resized:
-                resized[crop] = _resize(picture, crop, size)
-            clips[clip, step] = resized[crop]
-    frames = torch.from_numpy(clips)
-    for view, crop in zip(frames, crops, strict=True):
-        if crop.flip:
-            view.copy_(view.permute(0, 3, 1, 2).flip(3).permute(0, 2, 3, 1))
-    return frames
+        for crop, resizer in resizers.items():
+            if own := [place for place in places if crops[place // indices.shape[1]] == crop]:
+                resizer.add(picture, own)
+    for resizer in resizers.values():
+        resizer.flush()
 
 
-def _resize(picture: np.ndarray, crop: Crop, size: int) -> np.ndarray:
-    box = picture[None, crop.top : crop.top + crop.height, crop.left : crop.left + crop.width]
-    # torch's vectorised resize needs uint8 in dense channels-last memory.
-    dense = torch.from_numpy(np.ascontiguousarray(box).transpose(0, 3, 1, 2))
-    return interpolate(dense, (size, size), mode="bilinear", antialias=True).numpy()[0].transpose(1, 2, 0)
+class _Resizer:
+    """Cuts one crop from pictures, and writes each, resized, to its places in `out`."""
+
+    def __init__(self, crop: Crop, out: NDArray[np.uint8]) -> None:
+        self.crop, self.out = crop, out
+        capacity = min(len(out), 1 + _CHUNK_BYTES // (3 * crop.height * crop.width))
+        self.boxes = np.empty((capacity, crop.height, crop.width, 3), np.uint8)
+        self.places: list[list[int]] = []
+
+    def add(self, picture: NDArray[np.uint8], places: list[int]) -> None:
+        top, left, height, width, _ = self.crop
+        self.boxes[len(self.places)] = picture[top : top + height, left : left + width]
+        self.places.append(places)
+        if len(self.places) == len(self.boxes):
+            self.flush()
+
+    def flush(self) -> None:
+        if not self.places:
+            return
+        # torch's vectorised resize needs uint8 in dense channels-last memory.
+        boxes = torch.from_numpy(self.boxes[: len(self.places)]).permute(0, 3, 1, 2)
+        resized = interpolate(boxes, self.out.shape[1:3], mode="bilinear", antialias=True)
+        if self.crop.flip:
+            resized = resized.flip(3)
+        for places, picture in zip(self.places, resized.permute(0, 2, 3, 1).numpy(), strict=True):
+            for place in places:
+                self.out[place] = picture
+        self.places.clear()
