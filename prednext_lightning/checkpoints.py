@@ -24,13 +24,13 @@ class Provenance:
         classes: The names of its head's outputs, or none.
         clip: The clip settings of its latest training.
         trained_on: The sorted identities of the videos that it or an ancestor trained on.
-        ancestors: The class path and arguments of each model that it started from, oldest first.
+        history: The model, seed, data and length of each training that these weights went through, oldest first.
     """
 
     classes: list[str] = field(default_factory=list)
     clip: dict[str, Any] | None = None
     trained_on: Tensor = field(default_factory=lambda: torch.empty(0, dtype=torch.int64))
-    ancestors: list[specs.Spec] = field(default_factory=list)
+    history: list[dict[str, Any]] = field(default_factory=list)
 
 
 @dataclass
@@ -41,15 +41,13 @@ class Checkpoint:
         model: The model's class path and arguments.
         backbone: The same for its backbone.
         provenance: What the weights have learned from.
-        run: The seed, data and optimiser settings of the run that wrote it, which a resume must share.
-        progress: Where that run stood, beyond what Lightning saves.
+        progress: Where the run that wrote it stood, beyond what Lightning saves.
         weights: The model's state dict.
     """
 
     model: specs.Spec
     backbone: specs.Spec
     provenance: Provenance
-    run: dict[str, Any]
     progress: dict[str, Any]
     weights: Mapping[str, Tensor]
 
@@ -76,8 +74,8 @@ class Checkpoint:
                 f"{name} has format version {ours['format_version']}, from release {ours['release']}. "
                 f"This release reads up to version {FORMAT_VERSION}: upgrade prednext_lightning."
             )
-        provenance = Provenance(ours["classes"], ours["clip"], ours["trained_on"].clone().cpu(), ours["ancestors"])
-        return cls(ours["model"], ours["backbone"], provenance, ours["run"], ours["progress"], contents["state_dict"])
+        provenance = Provenance(ours["classes"], ours["clip"], ours["trained_on"].clone().cpu(), ours["history"])
+        return cls(ours["model"], ours["backbone"], provenance, ours["progress"], contents["state_dict"])
 
     def add_to_lightning(self, contents: dict[str, Any]) -> None:
         """Put our part into the dictionary that Lightning is about to save."""
@@ -87,7 +85,6 @@ class Checkpoint:
             "model": self.model,
             "backbone": self.backbone,
             **vars(self.provenance),
-            "run": self.run,
             "progress": self.progress,
         }
 

@@ -8,18 +8,16 @@ import torch
 import torch.nn.functional as F
 from lightning.pytorch.trainer.states import TrainerFn
 from torch import Tensor, nn
-from torchmetrics import Metric, MetricCollection
-from torchmetrics.aggregation import SumMetric
-from torchmetrics.classification import MulticlassAccuracy
 
 from prednext_lightning.checkpoints import Checkpoint
 from prednext_lightning.data.request import ClipRequest, EvalBatch, TrainBatch
 from prednext_lightning.errors import InputError
 from prednext_lightning.optimisation import Optimisation
+from prednext_lightning.scoring import HitRates
 from prednext_lightning.similarity import at_least_float32
 from prednext_lightning.trainable import Trainable
 
-_UNSCORED = -1
+_RANKS = {"top1": 1, "top5": 5}
 
 
 class Finetune(Trainable):
@@ -57,7 +55,6 @@ class Finetune(Trainable):
         self.test_clips = test_clips
         self.allow_seen_videos = allow_seen_videos
         self.head: nn.Linear | None = None
-        self.videos = SumMetric()
 
     @property
     def classes(self) -> list[str]:
@@ -68,9 +65,9 @@ class Finetune(Trainable):
         """The logits `[B, classes]` of clips `[T, B, C, H, W]`."""
         return self._classify(self.features(clips))
 
-    def probabilities(self, batch: EvalBatch) -> Tensor:
-        """Each video's class probabilities `[B, classes]`: the mean over its clips."""
-        return self._classify(self.clip_features(batch)).softmax(dim=-1).mean(dim=1)
+    def probabilities(self, features: Tensor) -> Tensor:
+        """Each video's class probabilities `[B, classes]`, the mean over its clips, from its `clip_features`."""
+        return self._classify(features).softmax(dim=-1).mean(dim=1)
 
     def clip_request(self, stage: str) -> ClipRequest:
         request = ClipRequest(labelled=True, test_clips=self.test_clips)
@@ -102,32 +99,26 @@ class Finetune(Trainable):
         self.log_losses({"loss": loss})
         return {"loss": loss, "features": features.detach()}
 
-    def validation_step(self, batch: EvalBatch, batch_idx: int) -> None:
-        probabilities = self.probabilities(batch)
-        self.accuracy.update(probabilities, batch["labels"].where(batch["scored"], _UNSCORED))
-        self.videos.update(batch["scored"].sum())
+    def validation_step(self, batch: EvalBatch, batch_idx: int) -> dict[str, Tensor]:
+        features, scored = self.clip_features(batch), batch["scored"]
+        # A stable sort gives a tie to the same class on every device.
+        guesses = self.probabilities(features).argsort(dim=1, descending=True, stable=True)
+        self.accuracy.update(guesses[scored], batch["labels"][scored])
+        return {"features": features}
 
     def on_validation_epoch_end(self) -> None:
-        scores = self._scores()
-        self.log_agreed({f"val_{name}": scores[name] for name in ("top1", "top5")}, prog_bar=True)
+        scores, _ = self.accuracy.scores()
+        self.accuracy.reset()
+        self.log_agreed({f"val_{name}": scores[name] for name in _RANKS}, prog_bar=True)
 
     def on_test_start(self) -> None:
         self.results = {"seen_videos": self.count_seen_videos(self.allow_seen_videos), "clips": self.test_clips}
 
-    def test_step(self, batch: EvalBatch, batch_idx: int) -> None:
-        self.validation_step(batch, batch_idx)
+    def test_step(self, batch: EvalBatch, batch_idx: int) -> dict[str, Tensor]:
+        return self.validation_step(batch, batch_idx)
 
     def on_test_epoch_end(self) -> None:
-        scores = self._scores()
-        self.results = scores | self.results
-        self.log_agreed(scores)
-
-    def _scores(self) -> dict[str, Any]:
-        scores: dict[str, Any] = {"videos": int(self.videos.compute())}
-        scores |= {name: value.item() for name, value in self.accuracy.compute().items()}
-        self.accuracy.reset()
-        self.videos.reset()
-        return scores
+        self.report(self.accuracy)
 
     def _classify(self, features: Tensor) -> Tensor:
         if self.head is None:
@@ -141,9 +132,4 @@ class Finetune(Trainable):
         self.provenance = replace(self.provenance, classes=classes)
         self.head = nn.Linear(self.backbone.out_features, len(classes), dtype=self.dtype)
         self.backbone.requires_grad_(not self.linear_probe)
-        metrics: dict[str, Metric | MetricCollection] = {
-            f"top{k}": MulticlassAccuracy(len(classes), min(k, len(classes)), average="micro", ignore_index=_UNSCORED)
-            for k in (1, 5)
-        }
-        # Grouping would share one state between top-1 and top-5 if they agree on the first batch.
-        self.accuracy = MetricCollection(metrics, compute_groups=False)
+        self.accuracy = HitRates(classes, _RANKS)

@@ -35,6 +35,11 @@ class FeatureBank:
         return self._features[index], self._labels[index], index
 
 
+def video_feature(features: Tensor) -> Tensor:
+    """One feature per video, `[B, D]`, from those of every step of its clips, `[T, B, K, D]`."""
+    return features.mean(dim=(0, 2))
+
+
 def standardise_(queries: Tensor, gallery: Tensor) -> None:
     """Centre each set on its own mean and scale its rows to length 1, in place.
 

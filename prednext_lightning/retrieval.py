@@ -1,18 +1,27 @@
 """Nearest-neighbour evaluation of a backbone."""
 
 from pathlib import Path
+from typing import NamedTuple
 
 import torch
 from lightning.pytorch.trainer.states import TrainerFn
 from torch import Tensor, nn
-from torchmetrics.aggregation import MeanMetric
 
 from prednext_lightning.data.request import ClipRequest, EvalBatch
 from prednext_lightning.errors import InputError
-from prednext_lightning.neighbours import FeatureBank, nearest, standardise_
+from prednext_lightning.neighbours import FeatureBank, nearest, standardise_, video_feature
+from prednext_lightning.scoring import HitRates
 from prednext_lightning.task import Task
 
-RECALL_AT = (1, 5, 10, 20)
+_RANKS = {f"recall@{k}": k for k in (1, 5, 10, 20)}
+
+
+class Neighbours(NamedTuple):
+    """What a retrieval test found, by each video's place in its split."""
+
+    queries: Tensor  # [Q], the test videos that were scored
+    found: Tensor  # [Q, K], each one's nearest training videos, best first
+    similarities: Tensor  # [Q, K]
 
 
 class Retrieval(Task):
@@ -42,11 +51,8 @@ class Retrieval(Task):
         self.clips = clips
         self.frames = frames
         self.allow_seen_videos = allow_seen_videos
+        self.neighbours: Neighbours | None = None
         self._banks: list[FeatureBank] = []
-
-    def embed(self, batch: EvalBatch) -> Tensor:
-        """One feature `[B, D]` per video, before centring."""
-        return self.clip_features(batch).mean(dim=(0, 2))
 
     def clip_request(self, stage: str) -> ClipRequest:
         if stage == TrainerFn.FITTING:
@@ -64,23 +70,21 @@ class Retrieval(Task):
             for loader in self.trainer.test_dataloaders  # type: ignore[union-attr]
         ]
 
-    def test_step(self, batch: EvalBatch, batch_idx: int, dataloader_idx: int = 0) -> None:
-        self._banks[dataloader_idx].add(batch["index"], self.embed(batch), batch["labels"], batch["scored"])
+    def test_step(self, batch: EvalBatch, batch_idx: int, dataloader_idx: int = 0) -> dict[str, Tensor]:
+        features = self.clip_features(batch)
+        self._banks[dataloader_idx].add(batch["index"], video_feature(features), batch["labels"], batch["scored"])
+        return {"features": features}
 
     def on_test_epoch_end(self) -> None:
-        (gallery, gallery_labels, _), (queries, labels, _) = (bank.finish() for bank in self._banks)
+        (gallery, gallery_labels, gallery_index), (queries, labels, index) = (bank.finish() for bank in self._banks)
         self._banks = []
         if not len(gallery) or not len(queries):
             raise InputError(f"Retrieval read {len(gallery)} training and {len(queries)} test videos, and needs both.")
         standardise_(queries, gallery)
-        _, neighbours = nearest(queries, gallery, max(RECALL_AT))
-        matches = gallery_labels[neighbours] == labels[:, None]
-        scores = {"videos": len(queries), **{f"recall@{k}": _share(matches[:, :k].any(dim=1)) for k in RECALL_AT}}
-        self.results = {**scores, "gallery_videos": len(gallery), **self.results}
-        self.log_agreed(scores)
-
-
-def _share(hits: Tensor) -> float:
-    metric = MeanMetric(sync_on_compute=False).to(hits.device)  # Every rank has ranked every query.
-    metric.update(hits.float())
-    return metric.compute().item()
+        similarities, found = nearest(queries, gallery, max(_RANKS.values()))
+        self.neighbours = Neighbours(index, gallery_index[found], similarities)
+        # Every rank has ranked every query.
+        recall = HitRates(self.trainer.datamodule.classes, _RANKS, sync_on_compute=False).to(self.device)  # type: ignore[attr-defined]
+        recall.update(gallery_labels[found], labels)
+        self.results["gallery_videos"] = len(gallery)
+        self.report(recall)

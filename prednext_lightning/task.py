@@ -17,6 +17,7 @@ from prednext_lightning.backbones import SEWResNet
 from prednext_lightning.checkpoints import Checkpoint, Provenance, check_weights, load_weights
 from prednext_lightning.data.request import ClipRequest, EvalBatch
 from prednext_lightning.errors import InputError
+from prednext_lightning.scoring import HitRates
 from prednext_lightning.similarity import at_least_float32
 
 log = logging.getLogger(__name__)
@@ -106,7 +107,7 @@ class Task(specs.Recorded, LightningModule):
 
     def snapshot(self) -> Checkpoint:
         """This model's part of a checkpoint."""
-        return Checkpoint(self.description(), specs.describe(self.backbone), self.provenance, {}, {}, self.state_dict())
+        return Checkpoint(self.description(), specs.describe(self.backbone), self.provenance, {}, self.state_dict())
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         self.snapshot().add_to_lightning(checkpoint)
@@ -136,6 +137,13 @@ class Task(specs.Recorded, LightningModule):
             )
         return seen
 
+    def report(self, metric: HitRates) -> None:
+        """Log a test's scores and put them in `results`."""
+        scores, per_class = metric.scores()
+        metric.reset()
+        self.results = {**scores, **self.results, "per_class": per_class}
+        self.log_agreed(scores)
+
     def log_agreed(self, values: Mapping[str, float], prog_bar: bool = False) -> None:
         """Log, at the end of an epoch, values that every rank already shares."""
         numbers = {name: float(value) for name, value in values.items()}
@@ -149,6 +157,6 @@ class Task(specs.Recorded, LightningModule):
 
     def _start_from(self, source: Checkpoint) -> None:
         load_weights(self.backbone, source.backbone_weights, str(self.pretrained))
-        self.provenance = replace(source.provenance, classes=[], ancestors=[*source.provenance.ancestors, source.model])
+        self.provenance = replace(source.provenance, classes=[])
         for name, saved, given in specs.differences(source.backbone, specs.describe(self.backbone), "backbone"):
             log.info("%s is %s, as given; it was %s in %s.", name, given, saved, self.pretrained)

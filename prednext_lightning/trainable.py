@@ -29,7 +29,6 @@ class Trainable(Task):
     def __init__(self, backbone: nn.Module | None, pretrained: str | Path | None, optimisation: Optimisation) -> None:
         super().__init__(backbone, pretrained)
         self.optimisation = optimisation
-        self._run: dict[str, Any] = {}
         self._epoch_losses: dict[str, tuple[float, int]] = {}
 
     def recipe_epochs(self, data: Any) -> int | None:
@@ -56,20 +55,21 @@ class Trainable(Task):
     def setup(self, stage: str) -> None:
         if stage != TrainerFn.FITTING:
             return
-        self.description()  # A model that no checkpoint could hold fails now, and not after its first epoch.
         self._epoch_losses = {}
-        self._run = {
+        # Described now, so that a model which no checkpoint could hold fails before its first epoch.
+        training = {
+            "model": self.description(),
+            "optimiser": asdict(self.optimisation),
             "seed": run_seed(),
             "accumulate_grad_batches": self.trainer.accumulate_grad_batches,
-            "model": asdict(self.optimisation),
         }
         if (data := self.datamodule) is not None:
             ids = data.video_ids("train")
-            videos = f"{len(ids)} with the digest {hashlib.sha256(ids.tobytes()).hexdigest()[:8]}"
-            self._run["data"] = {**data.clip, "batch_size": data.batch_size, "training videos": videos}
-            self._run["classes"] = self.provenance.classes
+            digest = hashlib.sha256(ids.tobytes() + repr(self.provenance.classes).encode()).hexdigest()[:8]
+            training["data"] = {**_settings(data), "videos": len(ids), "digest of the training videos": digest}
             trained_on = torch.as_tensor(np.union1d(self.provenance.trained_on.numpy(), ids))
             self.provenance = replace(self.provenance, clip=dict(data.clip), trained_on=trained_on)
+        self.provenance = replace(self.provenance, history=[*self.provenance.history, training])
 
     def on_train_batch_start(self, batch: Any, batch_idx: int) -> None:
         # Dropout and the like then follow from the position alone, so no generator's state needs saving.
@@ -80,29 +80,43 @@ class Trainable(Task):
         self.log_agreed({f"{name}_epoch": total / count for name, (total, count) in self._epoch_losses.items()})
         self._epoch_losses = {}
 
+    def on_train_end(self) -> None:
+        self._note_length()
+
     def snapshot(self) -> Checkpoint:
+        if self.trainer.state.fn == TrainerFn.FITTING:
+            self._note_length()
         limits = {"max_epochs": self.trainer.max_epochs, "max_steps": self.trainer.max_steps}
         progress = {"step": self.global_step, "epoch_losses": dict(self._epoch_losses), **limits}
-        return replace(super().snapshot(), run=self._run, progress=progress)
+        return replace(super().snapshot(), progress=progress)
 
     def adopt(self, checkpoint: Checkpoint) -> None:
+        own = self.provenance.history
         super().adopt(checkpoint)
         if self._trainer is not None and self.trainer.state.fn == TrainerFn.FITTING:
-            self._refuse_another_run(checkpoint)
+            _refuse_another_run(self.provenance.history[-1], own[-1] | {"model": self.description()})
             self._epoch_losses = dict(checkpoint.progress["epoch_losses"])
 
-    def _refuse_another_run(self, checkpoint: Checkpoint) -> None:
-        changed = [
-            *specs.differences(checkpoint.run, self._run),
-            *specs.differences(checkpoint.model, self.description(), "model"),
-        ]
-        faults = {
-            name: f"{name} was {old} and is now {new}"
-            for name, old, new in changed
-            if name.rpartition(".")[2] not in _FREE_ON_RESUME
-        }
-        if faults:
-            raise InputError(
-                f"A resumed run must keep its settings, but {'; '.join(faults.values())}. Repeat the first command's "
-                "options, or start a new run from these weights with --model.pretrained."
-            )
+    def _note_length(self) -> None:
+        epochs = self.trainer.fit_loop.epoch_loop.batch_progress.total.processed / self.trainer.num_training_batches
+        self.provenance.history[-1] |= {"steps": self.global_step, "epochs": round(epochs, 3)}
+
+
+def _refuse_another_run(saved: dict[str, Any], now: dict[str, Any]) -> None:
+    faults: dict[str, str] = {}
+    for name, old, new in specs.differences(saved, now):
+        option = name.replace("optimiser.", "model.")
+        if option.rpartition(".")[2] not in _FREE_ON_RESUME:
+            faults[option] = f"{option} was {old} and is now {new}"
+    if faults:
+        raise InputError(
+            f"A resumed run must keep its settings, but {'; '.join(faults.values())}. Repeat the first command's "
+            "options, or start a new run from these weights with --model.pretrained."
+        )
+
+
+def _settings(data: Any) -> dict[str, Any]:
+    """What decides a data module's training batches, apart from the videos themselves."""
+    named = {key: value for key, value in data.summary().items() if key != "splits"}
+    sampling = {"batch_size": data.batch_size, "clips_per_video": data.clips_per_video}
+    return {**named, **data.clip, **sampling, "augmentation": asdict(data.augmentation)}

@@ -107,7 +107,7 @@ class Forgetful(nn.Module):
 
 
 def test_a_module_that_cannot_be_rebuilt_fails_before_training(tmp_path):
-    with pytest.raises(InputError, match="Forgetful.*scale"):
+    with pytest.raises(InputError, match=r"Forgetful.*scale"):
         fit(toy.objective(backbone=SEWResNet(width=2, neuron=Forgetful(2.0))), tmp_path)
 
 

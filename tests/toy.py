@@ -7,6 +7,7 @@ import torch
 from prednext_lightning import BYOL, BarlowTwins, MoCo, PredNext, SimCLR, SimSiam, Trainer
 from prednext_lightning.backbones import SEWResNet
 from prednext_lightning.data.order import Draw, evaluation_loader, training_loader
+from prednext_lightning.video.augmentation import Augmentation
 
 OBJECTIVES = {
     SimCLR: {},
@@ -61,6 +62,7 @@ class Clips(torch.utils.data.Dataset):
 
 class ToyData(pl.LightningDataModule):
     pretrain_epochs, finetune_epochs = 3, 2
+    augmentation, clips_per_video = Augmentation(), 1
 
     def __init__(self, train=range(8), test=range(100, 105), batch_size=4, classes=2, validate=False):
         super().__init__()

@@ -4,4 +4,4 @@ model:
   init_args:
     lr: 0.002
 trainer:
-  max_epochs: 6
+  max_epochs: 4

@@ -10,7 +10,6 @@ model:
       class_path: prednext_lightning.PredNext
       init_args:
         hidden_dim: 64
-    temperature: 0.5
     hidden_dim: 256
     projection_dim: 64
-    lr: 0.003
+    lr: 0.005

@@ -2,11 +2,13 @@
 
 import argparse
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import yaml
 from jsonargparse import ArgumentParser
+from lightning.fabric.utilities.exceptions import MisconfigurationException
 
 from prednext_lightning.errors import InputError
 
@@ -23,12 +25,25 @@ class Parser(ArgumentParser):
         raise InputError(message) from ex
 
 
+@contextmanager
+def building() -> Iterator[None]:
+    """Within it, a constructor's complaint about its arguments becomes an `InputError`, less the parser's wrapping."""
+    try:
+        yield
+    except (ValueError, MisconfigurationException) as error:
+        cause: BaseException = error
+        while not isinstance(cause, InputError) and cause.__cause__ is not None:
+            cause = cause.__cause__
+        raise InputError(str(cause)) from error
+
+
 def call(function: Callable[..., Any], args: Sequence[str]) -> Any:
     """Call a command's function with the options that its signature offers. Those with no default are positional."""
     parser = Parser(prog=f"prednext {function.__name__}", description=(function.__doc__ or "").partition("\n")[0])
     parser.add_argument(*_CONFIG_FLAGS, action="config", help="A YAML file of options, or a shipped config's name.")
     names = parser.add_function_arguments(function, as_group=False, sub_configs=True)
-    options = parser.instantiate(parser.parse_args(with_config_paths(args)))
+    with building():
+        options = parser.instantiate(parser.parse_args(with_config_paths(args)))
     return function(**{name: options[name] for name in {name.partition(".")[0] for name in names}})
 
 

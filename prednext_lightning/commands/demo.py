@@ -10,7 +10,7 @@ from prednext_lightning.errors import InputError
 from prednext_lightning.running import folder as folders
 
 
-def demo(out: Path | None = None, seed: int = 0, epochs: int = 30, videos: int = 64) -> dict[str, dict[str, Any]]:
+def demo(out: Path | None = None, seed: int = 0, epochs: int = 16, videos: int = 64) -> dict[str, dict[str, Any]]:
     """Pretrain, retrieve and fine-tune on generated videos, and print the scores.
 
     Args:

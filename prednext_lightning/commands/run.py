@@ -14,7 +14,7 @@ from torch import nn
 import prednext_lightning
 from prednext_lightning import specs
 from prednext_lightning.checkpoints import Checkpoint
-from prednext_lightning.commands.arguments import Parser, glance, with_config_paths
+from prednext_lightning.commands.arguments import Parser, building, glance, with_config_paths
 from prednext_lightning.errors import InputError
 from prednext_lightning.files import write_keeping_earlier
 from prednext_lightning.running import Trainer
@@ -26,6 +26,7 @@ _LIGHTNING_NOISE = (
     ".*does not have many workers",
     ".*is smaller than the logging interval",
     ".*Total length of `.*` across ranks is zero",
+    ".*but have no `validation_step`",
     ".*LeafSpec.*is deprecated",
 )
 
@@ -75,6 +76,7 @@ class PredNextCLI(LightningCLI):
             raise InputError("--data is missing. Name a data set and its folder: --data UCF101 --data.root DIR")
         config[_ROOT] = str(self.folder)
 
+    @building()
     def instantiate_classes(self) -> None:
         config = self.config.clone()
         if self.checkpoint is not None and config.get(key := f"{self.command}.model.init_args.pretrained"):
@@ -87,7 +89,7 @@ class PredNextCLI(LightningCLI):
     def _defaults(self, given: dict[str, Any]) -> list[str]:
         if self.checkpoint is not None:
             specs.check(self.checkpoint.model)
-            seed = self.checkpoint.run.get("seed", 0)
+            seed = (self.checkpoint.provenance.history or [{}])[-1].get("seed", 0)
             return ["--model", json.dumps(self.checkpoint.model), "--seed_everything", str(seed)]
         if given["model"] and given["model.pretrained"]:
             backbone = Checkpoint.read(given["model.pretrained"]).backbone

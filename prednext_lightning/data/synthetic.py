@@ -57,7 +57,7 @@ def write_video(path: Path, frames: NDArray[np.uint8]) -> None:
 def _draw(kind: _Class, rng: np.random.Generator) -> NDArray[np.uint8]:
     time, rows, columns = np.ogrid[:_FRAMES, :_SIZE, :_SIZE]
     radius, travelled = rng.uniform(0.3, 0.38) * _SIZE, rng.uniform(0.3, 0.6) * (time - _FRAMES / 2)
-    left, top = rng.uniform(0.42, 0.58, 2) * _SIZE
+    left, top = rng.uniform(0.39, 0.61, 2) * _SIZE
     x = (columns - left - travelled * kind.motion[0]) / radius
     y = (rows - top - travelled * kind.motion[1]) / radius
     coverage = np.clip(0.5 - kind.outline(x, y) * radius, 0, 1)[..., None]

@@ -27,7 +27,7 @@ class ResultsWriter(Callback):
             **pl_module.results,
             "checkpoint": str(trainer.ckpt_path or pl_module.pretrained or "") or None,
             "model": pl_module.description(),
-            "ancestors": pl_module.provenance.ancestors,
+            "history": pl_module.provenance.history,
             "precision": trainer.precision,
             "kernels": kernel_report(pl_module, pl_module.device),
         }

@@ -131,7 +131,11 @@ class Trainer(pl.Trainer):
             model.trainer = None  # It is no resume, whatever the model did last.
             model.adopt(Checkpoint.read(path))
         with self._running(model, TrainerFn.TESTING, path):
-            return super().test(model, dataloaders, path, verbose, datamodule, weights_only)
+            # Lightning's table would repeat retrieval's scores under each of its two loaders.
+            scores = super().test(model, dataloaders, path, False, datamodule, weights_only)
+        if verbose and self.is_global_zero and scores:
+            print(*(f"{name:<12}{round(value, 4):>8g}" for name, value in scores[0].items()), sep="\n")
+        return scores
 
     def save_checkpoint(self, filepath: Any, weights_only: bool | None = False, storage_options: Any = None) -> None:
         """Save as Lightning does, but stop every rank with the reason if the one that writes cannot."""

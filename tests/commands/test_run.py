@@ -1,0 +1,164 @@
+"""`prednext fit` and `prednext test`, through the real command line."""
+
+import csv
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+import yaml
+
+from prednext_lightning import load_backbone
+from prednext_lightning.checkpoints import Checkpoint
+from tests.commands.shell import BACKBONE, CLIP, HEADS, folder_data, prednext, results
+
+LAST = "checkpoints/last.ckpt"
+ONE_EPOCH = ["--trainer.max_epochs", "1"]
+
+
+@pytest.fixture(scope="module")
+def pretrained(shapes, tmp_path_factory):
+    out = tmp_path_factory.mktemp("pretrained")
+    model = ["--model", "SimSiam", "--model.auxiliary", "PredNext", *HEADS, *BACKBONE]
+    neuron = ["--model.backbone.neuron", "IF", "--model.backbone.neuron.v_threshold", "0.7"]
+    prednext("fit", *model, *neuron, *folder_data(shapes), *CLIP, *ONE_EPOCH, "--seed_everything", "3", out=out)
+    return out
+
+
+@pytest.fixture(scope="module")
+def finetuned(shapes, pretrained, tmp_path_factory):
+    out = tmp_path_factory.mktemp("finetuned")
+    source = Path(shutil.copy(pretrained / LAST, out / "deleted.ckpt"))
+    prednext(
+        "fit", "--model", "Finetune", "--model.pretrained", source, *folder_data(shapes), *CLIP, *ONE_EPOCH, out=out
+    )
+    source.unlink()
+    return out
+
+
+def test_a_run_writes_its_config_metrics_events_and_checkpoint(pretrained):
+    config = yaml.safe_load((pretrained / "config_fit.yaml").read_text())
+    assert config["data"]["init_args"]["frames"] == 3
+    with (pretrained / "metrics.csv").open() as file:
+        assert -1 <= float(list(csv.DictReader(file))[-1]["loss_epoch"]) <= 1
+    assert list(pretrained.rglob("events.out.tfevents*"))
+    assert load_backbone(pretrained / LAST).sn1.v_threshold == 0.7
+
+
+def test_a_checkpoint_alone_gives_the_model_classes_and_clips(finetuned, shapes, tmp_path):
+    prednext("test", "--ckpt_path", finetuned / LAST, *folder_data(shapes), out=tmp_path)
+    scores = results(tmp_path)
+    assert (scores["videos"], scores["clips"], scores["clip"]["frames"], scores["clip"]["size"]) == (6, 3, 3, 16)
+    assert 0 <= scores["top1"] <= scores["top5"] <= 1
+    assert scores["history"][0]["model"]["class_path"] == "prednext_lightning.SimSiam"
+    assert (tmp_path / "config_test.yaml").exists()
+
+
+def test_options_beside_a_checkpoint_apply(finetuned, shapes, tmp_path):
+    options = ["--model.test_clips", "1", "--data.frames", "2", "--model.backbone.neuron.v_threshold", "0.4"]
+    prednext("test", "--ckpt_path", finetuned / LAST, *folder_data(shapes), *options, out=tmp_path)
+    scores = results(tmp_path)
+    assert (scores["clips"], scores["clip"]["frames"], scores["clip"]["size"]) == (1, 2, 16)
+    assert scores["model"]["init_args"]["backbone"]["init_args"]["neuron"]["init_args"]["v_threshold"] == 0.4
+
+
+def test_naming_the_backbone_keeps_the_pretrained_settings(pretrained, shapes, tmp_path):
+    model = ["--model", "Retrieval", "--model.pretrained", pretrained / LAST]
+    prednext("test", *model, *BACKBONE[:2], "--model.backbone.recompute", "true", *folder_data(shapes), out=tmp_path)
+    scores = results(tmp_path)
+    backbone = scores["model"]["init_args"]["backbone"]["init_args"]
+    assert (backbone["width"], backbone["recompute"], backbone["neuron"]["init_args"]["v_threshold"]) == (2, True, 0.7)
+    assert (scores["videos"], scores["gallery_videos"], scores["recall@20"]) == (6, 12, 1)
+
+
+def test_a_saved_config_resumes_its_run_without_the_pretrained_file(finetuned, tmp_path):
+    out = shutil.copytree(finetuned, tmp_path / "moved")
+    prednext("fit", "--config", out / "config_fit.yaml", "--ckpt_path", "last", "--trainer.max_epochs", "2", out=out)
+    assert torch.load(out / LAST)["global_step"] == 4
+    assert [(each["seed"], each["epochs"]) for each in Checkpoint.read(out / LAST).provenance.history] == [
+        (3, 1),
+        (0, 2),
+    ]
+
+
+def test_a_test_folder_that_lacks_a_class_keeps_the_labels(finetuned, shapes, tmp_path):
+    correct = 0
+    classes = sorted((shapes / "test").iterdir())
+    for number, kept in enumerate([classes[:2], classes[2:], classes]):
+        for folder in kept:
+            shutil.copytree(folder, tmp_path / f"{number}/test" / folder.name)
+        shutil.copytree(shapes / "train", tmp_path / f"{number}/train")
+        prednext("test", "--ckpt_path", finetuned / LAST, *folder_data(tmp_path / str(number)), out=tmp_path)
+        correct += round(results(tmp_path)["top5"] * len(kept)) * (-1 if kept is classes else 1)
+    assert correct == 0
+
+
+def test_with_no_folder_given_each_fit_gets_its_own_and_last_finds_it(shapes, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    command = ["fit", "--model", "Finetune", *BACKBONE, *folder_data(shapes), *CLIP]
+    prednext(*command, *ONE_EPOCH)
+    prednext(*command, *ONE_EPOCH)
+    prednext(*command, "--trainer.max_epochs", "2", "--ckpt_path", "last")
+    steps = {run.name: torch.load(run / LAST)["global_step"] for run in Path("runs").iterdir()}
+    assert steps == {"Finetune-VideoFolder": 2, "Finetune-VideoFolder-2": 4}
+    prednext("test", "--ckpt_path", f"runs/Finetune-VideoFolder/{LAST}", *folder_data(shapes))
+    assert results(Path("runs/Finetune-VideoFolder"))["videos"] == 6
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("fit --model SimCLR --model.temprature 1 {data}", "temprature"),
+        ("fit --model SimCLRR {data}", "SimCLRR"),
+        ("fit --model SimCLR --model.temperature 0 {data}", "temperature must be above 0"),
+        ("fit --model SimCLR", "--data is missing"),
+        ("fit {data}", "model"),
+        ("fit --config simclrr {data}", "shipped config"),
+        ("fit --model Retrieval {data}", "prednext test"),
+        ("fit --model Finetune --model.pretrained typo.ckpt {data}", "typo.ckpt"),
+        ("fit --model SimCLR {data} --data.root nowhere", "does not exist"),
+        ("fit --model SimCLR {data} --trainer.devices 0", "devices"),
+        ("fit --model SimCLR {data} --trainer.precision 17", "17"),
+        ("test --ckpt_path {pretrained} {data}", "--model Retrieval"),
+        ("test --ckpt_path {finetuned} {data} --model Retrieval", "--model.pretrained"),
+        ("test --ckpt_path {finetuned} {data} --model.backbone.width 3", "conv1.weight"),
+        ("test --ckpt_path {finetuned} {data} --model.pretrained {pretrained}", "could not apply"),
+        ("test --ckpt_path best {data}", "leak"),
+        ("test --ckpt_path last {data}", "no checkpoint file"),
+    ],
+)
+def test_bad_input_gets_one_clear_message_and_leaves_the_folder_usable(
+    command, message, shapes, pretrained, finetuned, tmp_path, capsys
+):
+    data = " ".join(folder_data(shapes))
+    with pytest.raises(SystemExit) as stopped:
+        prednext(
+            *command.format(data=data, pretrained=pretrained / LAST, finetuned=finetuned / LAST).split(), out=tmp_path
+        )
+    error = capsys.readouterr().err.partition(": error: ")[2]
+    assert stopped.value.code == 2
+    assert message in error
+    assert len(error) < 1500
+    assert not (tmp_path / "metrics.csv").exists()
+
+
+def test_a_config_saved_on_windows_reads_as_a_clean_one(tmp_path, capsys):
+    text = "# café\nmodel:\n  class_path: SimCLR\n\n  init_args:\n    lr: 1e-4\n"
+    printed = []
+    for content in (text, "\ufeff" + text.replace("\n", "\r\n")):
+        (tmp_path / "own.yaml").write_bytes(content.encode())
+        with pytest.raises(SystemExit):
+            prednext("fit", "--config", tmp_path / "own.yaml", "--config=prednext", "--print_config")
+        printed.append(yaml.safe_load(capsys.readouterr().out))
+    assert printed[0] == printed[1]
+    assert printed[0]["model"]["init_args"]["lr"] == 1e-4
+    assert printed[0]["model"]["init_args"]["auxiliary"]["class_path"] == "prednext_lightning.PredNext"
+
+
+def test_help_does_not_load_torch():
+    script = "import sys, atexit; atexit.register(lambda: print('torch' in sys.modules)); import prednext_lightning.cli as c; c.main(['--help'])"
+    printed = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
+    assert "demo" in printed
+    assert printed.endswith("False\n")
