@@ -1,5 +1,7 @@
 """Spiking networks that map clips `[T, B, C, H, W]` to features `[T, B, D]`, with `D` in `out_features`."""
 
+from prednext_lightning.backbones.adapter import SpikingJellyBackbone
+from prednext_lightning.backbones.operations import Operations, count_operations
 from prednext_lightning.backbones.resnet import SEWResNet, SpikingResNet
 
-__all__ = ["SEWResNet", "SpikingResNet"]
+__all__ = ["Operations", "SEWResNet", "SpikingJellyBackbone", "SpikingResNet", "count_operations"]

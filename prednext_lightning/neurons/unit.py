@@ -26,7 +26,7 @@ class SpikeObserver(ABC):
 
     @abstractmethod
     def observe(self, spikes: Tensor) -> None:
-        """Take one call's spikes, with the axes in no particular order."""
+        """Take one call's spikes, `[T, ...]`. From the fused operation they are uint8."""
 
     def __call__(self, module: nn.Module, inputs: Any, spikes: Tensor) -> None:
         self.observe(spikes.detach())
@@ -51,7 +51,7 @@ def conv_norm_fire(
         norm: Likewise.
         neuron: A module over `[T, B, C, H, W]`.
         before: A shortcut into the neuron.
-        after: A shortcut around it.
+        after: A shortcut around it. A chain of these may count up to 255 spikes.
         pool: Whether 3×3 max pooling with stride 2 follows the neuron.
         recompute: Whether the backward pass runs the convolution again, so that its output is not kept.
     """
@@ -115,18 +115,27 @@ def _fused(
 ) -> Activation:
     y, recipe = _convolve(x, cast(nn.Conv2d, conv)) if _is_plain(conv) else (_last(over_time(conv, x.values)), None)
     y = y.contiguous()
-    shortcut = (None, None) if before is None else (_last(before.values).to(y.dtype), before.compact)
-    shared = y, neuron.coefficient_tensor(y), list(neuron.rule), *statistics(norm, y, ops.moments), *shortcut
+    earlier = (None, None) if before is None else (_last(before.values).to(y.dtype), before.compact)
+    later = None if after is None else _last(after.values).to(y.dtype)
+    replay = recipe if recompute and recipe else (None, None, None)
+    values, compact, _, unpooled = ops.fire(
+        y,
+        neuron.coefficient_tensor(y),
+        list(neuron.rule),
+        *statistics(norm, y, ops.moments),
+        *earlier,
+        later,
+        pool,
+        *replay,
+    )
     for observer in neuron._forward_hooks.values():
-        with torch.no_grad():
-            observer(neuron, (), ops.fire(*shared, None, False, None, None, None)[0])
-    added = None if after is None else _last(after.values).to(y.dtype)
-    values, compact, _ = ops.fire(*shared, added, pool, *(recipe if recompute and recipe else (None, None, None)))
+        spikes = unpooled if pool else compact if after is None else compact - after.compact
+        observer(neuron, (), spikes.movedim(-1, 2))
     return Activation(values.movedim(-1, 2), compact)
 
 
 def _convolve(x: Activation, conv: nn.Conv2d) -> tuple[Tensor, tuple[Tensor, Tensor, list[int]]]:
-    """The output as `[T, B, H, W, C]`, and the arguments with which `convolve` gives it again."""
+    """The output as `[T, B, H, W, C]`, and the arguments with which `ops.replay` gives it again."""
     values, weight, device = _last(x.values), conv.weight, x.values.device.type
     if torch.is_autocast_enabled(device) and weight.dtype != torch.float64:
         dtype = torch.get_autocast_dtype(device)

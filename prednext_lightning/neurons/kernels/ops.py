@@ -5,13 +5,13 @@ statistics and collectives sit between the operators, which are functional but f
 """
 
 import importlib
-from collections.abc import Callable
 from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from prednext_lightning.errors import InputError
 from prednext_lightning.neurons.kernels import memory
 from prednext_lightning.neurons.kernels.convolution import convolve
 from prednext_lightning.neurons.norm import norm_gradients
@@ -51,28 +51,34 @@ def fire(
     source: Tensor | None,
     weight: Tensor | None,
     geometry: list[int] | None,
-) -> tuple[Tensor, Tensor, Tensor]:
-    """`neuron(norm(y) + before) + after`, or its pooling: the values, the same as uint8, and the pooling's winners.
+) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """`neuron(norm(y) + before) + after`, or its pooling.
 
     `k` and `rule` are the neuron's, and `table`, `count` and `shared` the `Statistics`. `before_compact` is kept in
     place of `before`, which it must equal. Likewise `y` is not kept if it is `convolve(source, weight, geometry)`.
+
+    Returns the values, the same as uint8 and, with `pool`, the windows' winners and the spikes before pooling.
     """
+    # The kernels check no bounds.
+    if any(each is not None and each.shape != y.shape for each in (before, after)):
+        raise InputError(f"A shortcut must have the shape of the convolution's output, {list(y.shape)}.")
+    if table is not None and table.shape[1] != y.shape[-1]:
+        raise InputError(f"A BatchNorm of {table.shape[1]} channels follows a convolution of {y.shape[-1]}.")
     kernels, taken = backend(y.device), _taken(y)
-    out, compact, winners = _empty_results(taken, pool, memory.empty)
+    out, compact, winners, spikes = (memory.empty(taken, shape, dtype) for shape, dtype in _results(taken, pool))
     arguments = taken, _affine(table, taken), k, Rule(*rule), _taken(before), _taken(after)
     if pool:
-        spikes = memory.empty(taken, y.shape, torch.uint8)
         kernels.forward(*arguments, None, spikes)
         kernels.pool(*(each.flatten(0, 1) for each in (spikes, out, compact, winners)))
     else:
         kernels.forward(*arguments, out, compact)
-    return out.to(y.dtype), compact, winners
+    return out.to(y.dtype), compact, winners, spikes
 
 
 @fire.register_fake
-def _(y: Tensor, *arguments: Any) -> tuple[Tensor, Tensor, Tensor]:
+def _(y: Tensor, *arguments: Any) -> tuple[Tensor, ...]:
     *_, pool, _source, _weight, _geometry = arguments
-    return _empty_results(y, pool, lambda y, shape, **dtype: y.new_empty(shape, **dtype))
+    return tuple(y.new_empty(shape, dtype=dtype) for shape, dtype in _results(y, pool))
 
 
 @torch.library.custom_op("prednext::fire_backward", mutates_args=())
@@ -129,7 +135,7 @@ def fire_alone(x: Tensor, k: Tensor, rule: Rule) -> Tensor:
     return fire(y, k, list(rule), None, None, False, None, None, None, False, None, None, None)[0].view(x.shape)
 
 
-def _keep(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor, Tensor]) -> None:
+def _keep(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None:
     y, k, ctx.rule, table, count, ctx.shared, before, compact, after, pool, source, weight, ctx.geometry = inputs
     ctx.has_after = after is not None
     ctx.set_materialize_grads(False)
@@ -179,6 +185,9 @@ def _affine(table: Tensor | None, y: Tensor) -> Tensor:
     return torch.stack([mean, weight * inverse_std, bias])
 
 
-def _empty_results(y: Tensor, pool: bool, empty: Callable[..., Tensor]) -> tuple[Tensor, Tensor, Tensor]:
-    shape = (*y.shape[:2], (y.shape[2] + 1) // 2, (y.shape[3] + 1) // 2, y.shape[4]) if pool else y.shape
-    return empty(y, shape), empty(y, shape, dtype=torch.uint8), empty(y, shape if pool else (0,), dtype=torch.uint8)
+def _results(y: Tensor, pool: bool) -> list[tuple[tuple[int, ...], torch.dtype]]:
+    """The shapes and dtypes of what `fire` returns."""
+    if not pool:
+        return [(y.shape, y.dtype), (y.shape, torch.uint8), ((0,), torch.uint8), ((0,), torch.uint8)]
+    pooled = (*y.shape[:2], (y.shape[2] + 1) // 2, (y.shape[3] + 1) // 2, y.shape[4])
+    return [(pooled, y.dtype), (pooled, torch.uint8), (pooled, torch.uint8), (y.shape, torch.uint8)]

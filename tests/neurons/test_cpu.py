@@ -1,0 +1,93 @@
+"""What is particular to the CPU: threads, forks, the disk cache and Winograd's convolution."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+import torch.nn.functional as F
+
+import prednext_lightning
+from prednext_lightning.neurons import LIF
+from prednext_lightning.neurons.kernels import winograd
+from tests.neurons.support import Layers, assert_fused_is_reference, assert_same, outcome, randn
+
+
+@pytest.fixture
+def three_threads():
+    before = torch.get_num_threads()
+    torch.set_num_threads(3)
+    yield
+    torch.set_num_threads(before)
+
+
+def test_threads_share_the_work_and_repeat_bit_for_bit(three_threads):
+    layers, clips = Layers(LIF(v_threshold=0.5), 65, "pool").double(), randn(4, 3, 2, 45, 17)
+    assert_fused_is_reference(layers, clips, tolerance=1e-8)
+    assert_same(outcome(layers, clips), outcome(layers, clips), 0)
+    assert torch.get_num_threads() == 3
+
+
+class Firing(torch.utils.data.Dataset):
+    def __len__(self):
+        return 1
+
+    def __getitem__(self, index):
+        torch.set_num_threads(2)
+        return LIF()(self.x).numpy()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="forks")
+def test_a_forked_loader_worker_can_run_a_kernel(three_threads):
+    data = Firing()
+    data.x = 2 * randn(4, 50_000)
+    expected = LIF()(data.x)
+    loader = torch.utils.data.DataLoader(data, None, num_workers=1, multiprocessing_context="fork", timeout=60)
+    assert torch.equal(next(iter(loader)), expected)
+
+
+PROBE = """
+import torch
+from prednext_lightning.neurons import LIF
+from prednext_lightning.neurons.kernels import numba_build
+built, build = [], numba_build.cached_jit
+numba_build.cached_jit = lambda function, **options: built.append(build(function, **options)) or built[-1]
+print(LIF()(torch.full((2, 1), 1.5)).sum().item(), len(built[0].stats.cache_hits))
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="moves the user's cache by XDG_CACHE_HOME")
+def test_the_disk_cache_works_from_a_read_only_install_and_sees_an_edit(tmp_path):
+    package = tmp_path / "prednext_lightning"
+    shutil.copytree(Path(prednext_lightning.__file__).parent, package, ignore=shutil.ignore_patterns("__pycache__"))
+    (package / "neurons/kernels/__pycache__").touch()  # a file in the folder's place stops even root
+    environment = {name: value for name, value in os.environ.items() if name != "NUMBA_CACHE_DIR"}
+
+    def spikes_and_cache_hits(cache):
+        options = {"cwd": tmp_path, "env": environment | {"XDG_CACHE_HOME": str(tmp_path / cache)}, "text": True}
+        return subprocess.check_output([sys.executable, "-c", PROBE], **options).split()
+
+    assert spikes_and_cache_hits("cache") == ["1.0", "0"]
+    assert spikes_and_cache_hits("cache") == ["1.0", "1"]
+    source = package / "neurons/recurrence.py"
+    source.write_text(source.read_text().replace("keep * v + gain * current", "keep * v + current"))
+    assert spikes_and_cache_hits("cache") == ["2.0", "0"]
+
+
+@pytest.mark.parametrize(("height", "width"), [(1, 1), (4, 8), (5, 3), (10, 7)])
+def test_winograd_is_the_convolution(height, width):
+    x, weight = randn(2, 3, height, width, 5), randn(4, 5, 3, 3).requires_grad_()
+    y = F.conv2d(x.flatten(0, 1).movedim(-1, 1), weight, padding=1).movedim(1, -1).unflatten(0, (2, 3))
+    grad = randn(*y.shape, seed=1)
+    y.backward(grad)
+    assert_same(winograd.convolve(x, weight.detach()), y.detach())
+    assert_same(winograd.weight_gradient(x, grad, weight.detach()), weight.grad)
+
+
+def test_winograd_in_float32_is_good_to_five_digits():
+    x, weight = (randn(2, 1, 8, 8, 128) > 0.5).double(), randn(64, 128, 3, 3)
+    exact = winograd.convolve(x, weight)
+    assert (winograd.convolve(x.float(), weight.float()) - exact).std() < 1e-5 * exact.std()
