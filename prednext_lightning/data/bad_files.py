@@ -1,15 +1,20 @@
 """The policy for files that are missing or cannot be read, before a run and during it."""
 
 import logging
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import Any
 
 import torch
 
 from prednext_lightning import distributed
+from prednext_lightning.data.catalogue import Split
+from prednext_lightning.data.files import unpacking_advice
 from prednext_lightning.data.samples import ATTEMPTS, SEPARATOR
 from prednext_lightning.data.table import VideoTable
 from prednext_lightning.errors import InputError
+from prednext_lightning.video import decord_backend
 
 log = logging.getLogger(__name__)
 
@@ -23,46 +28,70 @@ def first_names(names: Sequence[str]) -> str:
     return ", ".join(names[:NAMES_SHOWN]) + more
 
 
-def judge_split(table: VideoTable, split: str, share_allowed: float) -> None:
+def with_reasons(files: Iterable[tuple[str, str]]) -> list[str]:
+    """`path (reason)` for each file, as text that can be printed even if the name is not UTF-8."""
+    return [f"{path} ({reason})".encode(errors="backslashreplace").decode() for path, reason in files]
+
+
+def judge_split(table: VideoTable, split: Split, share_allowed: float, root: Path) -> None:
     """Name what a split left out, and refuse it if that is more than `share_allowed` of what it lists."""
-    bad, listed = len(table.left_out), len(table) + len(table.left_out)
+    bad = len(table.left_out)
     if not bad:
         return
-    names = first_names([f"{path} ({reason})" for path, reason in table.left_out])
-    finding = f"{bad} of the {listed} {split} videos are missing or unreadable: {names}."
-    if bad == listed:
-        raise InputError(f"{finding} Check --data.root.")
-    if bad > share_allowed * listed:
+    names = first_names(with_reasons((path.removeprefix(f"{root}/"), reason) for path, reason in table.left_out))
+    finding = f"{bad} of the {table.listed} {split} videos of {root} are missing or unreadable: {names}."
+    if bad == table.listed:
+        raise InputError(f"{finding} Check --data.root.{unpacking_advice(root)}")
+    if bad > share_allowed * table.listed:
         raise InputError(
             f"{finding} `prednext check` lists them all. Fetch them again, or pass --data.skip_bad_files true to go "
-            "on without them."
+            f"on without them.{unpacking_advice(root)}"
         )
     log.warning("%s Going on without them.", finding)
 
 
+def refuse_what_decord_cannot_read(table: VideoTable) -> None:
+    """These files are good, so leaving them out would change the data set for no reason but the backend."""
+    obstacles = ((index, decord_backend.obstacle(table.info(index))) for index in range(len(table)))
+    if refused := with_reasons((table.path(index), reason) for index, reason in obstacles if reason):
+        raise InputError(f"decord is not exact on {first_names(refused)}. {decord_backend.CURE}.")
+
+
 class FailureLog:
-    """Files that failed after they were indexed. Each is logged once, and too many of them stop training."""
+    """Files that failed after they were indexed. Every rank passes each of its batches through here.
+
+    Attributes:
+        reasons: Why each file failed on this rank.
+        unscored: The places in each split of the videos that failed in evaluation, on any rank.
+    """
 
     def __init__(self) -> None:
         self.reasons: dict[str, str] = {}
+        self.unscored: dict[Split, set[int]] = defaultdict(set)
 
-    def note(self, reports: Iterable[str], outcome: str) -> None:
-        """Take in a batch's `failed` column."""
+    def note_evaluation(self, batch: dict[str, Any]) -> None:
+        """Log and count the batch's failures."""
+        self._note(batch["failed"], "is not scored")
+        failed = torch.tensor([bool(report) for report in batch["failed"]], device=batch["index"].device)
+        places = distributed.gather(batch["index"].where(failed, -1))
+        self.unscored[batch["split"][0]] |= set(places.tolist()) - {-1}
+
+    def note_training(self, batch: dict[str, Any], videos: int) -> None:
+        """Log the batch's failures. If there have been too many on any rank, all ranks stop together."""
+        self._note(batch["failed"], "another video takes its place")
+        limit = max(_FEWEST_FAILURES_ALLOWED, int(_SHARE_OF_FAILURES_ALLOWED * videos))
+        must_stop = ~batch["loaded"].all() | (len(self.reasons) > limit)
+        if distributed.sum_across_ranks(must_stop.to(torch.int32)):
+            names = first_names(with_reasons(self.reasons.items())) or "see the other ranks"
+            raise InputError(
+                f"Too many videos failed during training (over {limit} files, or {ATTEMPTS} draws in a row): {names}. "
+                "Check that the data is still in place, then run `prednext check`."
+            )
+
+    def _note(self, reports: Iterable[str], outcome: str) -> None:
         for report in filter(None, reports):
             parts = report.split(SEPARATOR)
             for path, reason in zip(parts[::2], parts[1::2], strict=True):
                 if path not in self.reasons:
                     log.warning("%s failed (%s), and %s.", path, reason, outcome)
                 self.reasons[path] = reason
-
-    def judge_training(self, loaded: dict[str, Any], videos: int) -> None:
-        """Take in a training batch. All ranks call this, and all stop together."""
-        self.note(loaded["failed"], "another video takes its place")
-        limit = max(_FEWEST_FAILURES_ALLOWED, int(_SHARE_OF_FAILURES_ALLOWED * videos))
-        must_stop = ~loaded["loaded"].all() | (len(self.reasons) > limit)
-        if distributed.sum_across_ranks(must_stop.to(torch.int32)):
-            names = first_names([f"{path} ({reason})" for path, reason in self.reasons.items()])
-            raise InputError(
-                f"Too many videos failed during training (over {limit} files, or {ATTEMPTS} draws in a row): "
-                f"{names or 'see the other ranks'}. Check that the data is still in place, then run `prednext check`."
-            )

@@ -64,7 +64,7 @@ def unpacking_advice(folder: Path) -> str:
             if file.name.lower().endswith(suffix):
                 loop = f'for f in *{file.name[-len(suffix) :]}; do {unpacker} "$f"; done'
                 commands[f"(cd {shlex.quote(str(file.parent))} && {loop})"] = None
-    return f" Archives there are still packed. Unpack them with: {'; '.join(commands)}" if commands else ""
+    return f" To unpack the archives there, run: {'; '.join(commands)}" if commands else ""
 
 
 def _children(folder: str | Path) -> list[os.DirEntry[str]]:

@@ -112,9 +112,9 @@ def _read_tree(root: Path) -> list[Row]:
 
 
 def _label_by_folder(videos: list[str], folder: str, split: Split | None) -> list[Row]:
-    """A video's class is the first folder below `folder`, unless videos lie in `folder` itself."""
+    """A video's class is the first folder below `folder`. Outside a split, one folder alone is no class."""
     names = [unicodedata.normalize("NFC", path[len(folder) :]).replace(os.sep, "/") for path in videos]
     labels = [name.partition("/")[0] if "/" in name else "" for name in names]
-    if "" in labels or (split is None and len(set(labels)) < 2):
+    if split is None and len(set(labels) - {""}) < 2:
         labels = [""] * len(names)
     return [Row(Entry(path, label), split, name) for path, label, name in zip(videos, labels, names, strict=True)]

@@ -35,10 +35,11 @@ class Kinetics(VideoDataModule):
         self.lists = None if lists is None else Path(lists).expanduser().absolute()
 
     def read_catalogue(self) -> Catalogue:
-        """The test split is test.csv if it has labels and was downloaded, else val.csv."""
+        """The test split is test.csv if its videos are there and have labels, else val.csv."""
         folders = [folder for folder in (self.lists, self.root) if folder]
         labels = self.read_labels([file for folder in folders for file in files_near(folder, 1)])
         files = self._find_videos()
+        self._label_by_folder(labels, files)
         splits = {
             split: [
                 Entry(files.get(video) or f"{self.root}/{split}/{video}.mp4", label, f"kinetics/{video}")
@@ -48,7 +49,7 @@ class Kinetics(VideoDataModule):
         }
         test = labels.get("test", {})
         tested_on = "test"
-        if "val" in splits and not (all(test.values()) and any(video in files for video in test)):
+        if "val" in splits and not any(label and video in files for video, label in test.items()):
             splits["test"], tested_on = splits["val"], "val"
         classes = sorted({label for videos in labels.values() for label in videos.values()} - {""})
         return Catalogue(classes, splits, {"tested_on": tested_on})
@@ -59,9 +60,22 @@ class Kinetics(VideoDataModule):
         if not paths:
             raise InputError(
                 f"There is no train.csv or val.csv in {self.lists or self.root}. Point --data.root at {self.layout}, "
-                "or --data.lists at the annotations."
+                "or --data.lists at the annotations. With class folders and no annotations, use --data VideoFolder."
             )
         return {split: _read_annotations(path) for split, path in paths.items()}
+
+    def _label_by_folder(self, labels: dict[Split, dict[str, str]], files: dict[str, str]) -> None:
+        """Where a list gives no class, a video in `<split>/<class>/` takes its folder's."""
+        known = {label for videos in labels.values() for label in videos.values()} - {""}
+        spellings = {fold(label): label for label in known}
+        for videos in labels.values():
+            for video in [video for video, label in videos.items() if not label and video in files]:
+                *above, folder = ("", *Path(files[video]).relative_to(self.root).parent.parts)
+                name = folder.replace("_", " ")
+                if known:
+                    videos[video] = spellings.get(fold(name), "")
+                elif len(above) > 1 and not re.fullmatch("|".join(_SPLIT_NAMES.values()), fold(name)):
+                    videos[video] = name
 
     def _find_lists(self, files: list[Path], pattern: str) -> dict[Split, Path]:
         paths = {}
@@ -79,7 +93,7 @@ class Kinetics(VideoDataModule):
         for path in walk(self.root):
             folder, _, name = path[root:].replace("\\", "/").rpartition("/")
             if is_video(name) and (match := _FILE_NAME.fullmatch(name)):
-                (replacements if folder.lower().startswith("/replacement") else files)[match[1]] = path
+                (replacements if "/replacement" in folder.lower() else files)[match[1]] = path
         if not files and not replacements:
             raise InputError(
                 f"There are no videos named by YouTube id under {self.root}. Point --data.root at {self.layout}."

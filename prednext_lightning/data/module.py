@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 from torch.utils.data import DataLoader
 
 from prednext_lightning import distributed
-from prednext_lightning.data.bad_files import NAMES_SHOWN, FailureLog, first_names, judge_split
+from prednext_lightning.data import bad_files
+from prednext_lightning.data.bad_files import NAMES_SHOWN, FailureLog, first_names, with_reasons
 from prednext_lightning.data.batches import evaluation_batch, training_batch
 from prednext_lightning.data.catalogue import Catalogue, Split
 from prednext_lightning.data.machine import default_workers
@@ -126,7 +127,7 @@ class VideoDataModule(LightningDataModule, ABC):
         self._tables = {split: self._index(split) for split in splits}
         self._check_ranks_agree()
         for split, table in self._tables.items():
-            judge_split(table, split, 1 if self.skip_bad_files else self.bad_share_allowed)
+            self.judge(table, split)
 
     def train_dataloader(self) -> DataLoader[Any]:
         """Shuffled, augmented views of the training videos."""
@@ -152,18 +153,24 @@ class VideoDataModule(LightningDataModule, ABC):
 
     def split_dataloader(self, split: Split) -> DataLoader[Any]:
         """Each video of any split once, sampled for evaluation."""
-        samples = EvaluationSamples(self.table(split), ClipSettings(**self.clip), self.request, self.backend)
+        samples = EvaluationSamples(self.table(split), ClipSettings(**self.clip), self.request, self.backend, split)
         videos = max(1, self.batch_size // distributed.world_size() // samples.shape[0])
         return evaluation_loader(samples, videos, **self._loader_options())
 
     def on_after_batch_transfer(self, batch: Any, dataloader_idx: int = 0) -> Any:
         """Make a `TrainBatch` or an `EvalBatch` from a loader's batch, on the device that holds it."""
+        if "bytes_refused" in batch:
+            raise InputError(
+                f"There is no room for a batch of {batch['bytes_refused'] / 1e6:.0f} MB; each worker keeps one or two "
+                "in shared memory. Enlarge /dev/shm (docker run --shm-size), or lower --data.num_workers or "
+                "--data.batch_size."
+            )
         ready: Any
         if "scored" in batch:
-            self._failures.note(batch["failed"], "is not scored")
+            self._failures.note_evaluation(batch)
             ready = evaluation_batch(batch)
         else:
-            self._failures.judge_training(batch, len(self.table("train")))
+            self._failures.note_training(batch, len(self.table("train")))
             ready = training_batch(batch, self.clip["frames"])
         # Lightning's own cast to a "true" precision came earlier, when the clips were still uint8.
         if self.trainer and str(self.trainer.precision).endswith("true"):
@@ -175,9 +182,15 @@ class VideoDataModule(LightningDataModule, ABC):
         if split not in self._tables:
             self._check_lists(split)
             table = self._index(split)
-            judge_split(table, split, 1 if self.skip_bad_files else self.bad_share_allowed)
+            self.judge(table, split)
             self._tables[split] = table
         return self._tables[split]
+
+    def judge(self, table: VideoTable, split: Split) -> None:
+        """Name a split's bad files, and raise if a run may not go on without them."""
+        bad_files.judge_split(table, split, 1 if self.skip_bad_files else self.bad_share_allowed, self.root)
+        if self.backend == "decord":
+            bad_files.refuse_what_decord_cannot_read(table)
 
     def video_ids(self, split: Split) -> NDArray[np.int64]:
         """`[N, 2]` identities, by content and by official name. Two videos are the same if they share either."""
@@ -185,14 +198,12 @@ class VideoDataModule(LightningDataModule, ABC):
 
     def summary(self) -> dict[str, Any]:
         """Plain values that say which videos a result stands on."""
-        splits = {
-            split: {
-                "listed": len(table) + len(table.left_out),
-                "left_out": len(table.left_out),
-                "first_left_out": [f"{path} ({reason})" for path, reason in table.left_out[:NAMES_SHOWN]],
-            }
-            for split, table in self._tables.items()
-        }
+        splits = {}
+        for split, table in self._tables.items():
+            failed = [(table.path(index), "failed in evaluation") for index in sorted(self._failures.unscored[split])]
+            left_out = [*failed, *table.left_out]
+            first = with_reasons(left_out[:NAMES_SHOWN])
+            splits[split] = {"listed": table.listed, "left_out": len(left_out), "first_left_out": first}
         return {"name": type(self).__name__, **self._catalogue.description, "splits": splits}
 
     def _resolve_clip(self) -> dict[str, Any]:
@@ -217,13 +228,13 @@ class VideoDataModule(LightningDataModule, ABC):
             raise InputError(f"{self.root} lists no {split} videos. --data.root should be {self.layout}.")
         if not self.request.labelled:
             return
-        if unlabelled := [entry.path for entry in entries if not entry.label]:
+        if unlabelled := [entry.path for entry in entries if not entry.label and Path(entry.path).exists()]:
             raise InputError(
                 f"This model needs labels, but {len(unlabelled)} of the {len(entries)} {split} videos have none: "
                 f"{first_names(unlabelled)}. Put every video in a folder named after its class, with two classes or "
                 "more, or list the videos in a CSV with `path` and `label` columns."
             )
-        if unknown := sorted({entry.label for entry in entries} - set(self.classes)):
+        if unknown := sorted({entry.label for entry in entries} - {"", *self.classes}):
             source = "the training videos" if self.request.classes is None else "the checkpoint"
             raise InputError(
                 f"The {split} videos have classes that are not among those of {source} ({first_names(self.classes)}): "
@@ -249,4 +260,9 @@ class VideoDataModule(LightningDataModule, ABC):
         else:
             ranks, device = self.trainer.num_devices, self.trainer.strategy.root_device.type
         workers = default_workers(ranks, device == "cpu") if self.num_workers is None else self.num_workers
-        return {"num_workers": workers, "pin_memory": device == "cuda", "collate_fn": dict}  # samples come collated
+        return {
+            "num_workers": workers,
+            "pin_memory": device == "cuda",
+            "prefetch_factor": 1 if workers >= 4 else None,  # a batch of the paper's size takes 400 MB
+            "collate_fn": dict,  # `Samples` has collated already
+        }

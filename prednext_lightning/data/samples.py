@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 from torch.utils.data import default_collate
 
+from prednext_lightning.data.catalogue import Split
 from prednext_lightning.data.order import Draw, Visit
 from prednext_lightning.data.request import ClipRequest
 from prednext_lightning.data.table import Video, VideoTable
@@ -44,12 +45,14 @@ class Samples(ABC):
         """Fill one sample's `pixels`, and return the rest of it."""
 
     def __getitems__(self, keys: Sequence[Any]) -> dict[str, Any]:
-        # In a worker this allocates shared memory. Decoding straight into it halves the worker's page faults and memory.
         blank = torch.zeros(*self.shape, self.clip.size, self.clip.size, 3, dtype=torch.uint8)
-        pixels = default_collate([blank] * len(keys))
-        return default_collate([self.load(key, row) for key, row in zip(keys, pixels, strict=True)]) | {
-            "pixels": pixels
-        }
+        try:
+            # In a worker this is shared memory. Decoding straight into it halves the worker's page faults and memory.
+            pixels = default_collate([blank] * len(keys))
+        except RuntimeError:
+            return {"bytes_refused": len(keys) * blank.numel()}
+        rows = [self.load(key, row) for key, row in zip(keys, pixels, strict=True)]
+        return default_collate(rows) | {"pixels": pixels}
 
 
 @dataclass(frozen=True)
@@ -103,6 +106,8 @@ class TrainingSamples(Samples):
 class EvaluationSamples(Samples):
     """Evenly spaced, centre-cropped clips."""
 
+    split: Split
+
     def __len__(self) -> int:
         return len(self.table)
 
@@ -123,4 +128,5 @@ class EvaluationSamples(Samples):
             fill_clips(pixels, video.path, video.info, video.timeline[steps], crops, self.backend)
         except VideoError as error:
             failed = video.path + SEPARATOR + error.reason
-        return {"labels": video.label, "index": key.index, "scored": not (failed or key.padding), "failed": failed}
+        scored = not (failed or key.padding)
+        return {"labels": video.label, "index": key.index, "scored": scored, "failed": failed, "split": self.split}

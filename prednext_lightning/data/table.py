@@ -36,11 +36,14 @@ class VideoTable:
     Attributes:
         labels: `[N]`.
         ids: `[N, 2]`, each video's identities.
+        ranges: `[N, 2]`, its start and end in seconds.
+        listed: The number of entries.
         left_out: `(path, reason)` for each entry that cannot be used.
     """
 
     def __init__(self, root: Path, entries: Sequence[Entry], labels: Mapping[str, int]) -> None:
         records, bad = index_files(root, (entry.path for entry in entries))
+        self.listed = len(entries)
         self.left_out: list[tuple[str, str]] = []
         kept, infos, ids = [], [], []
         for entry in entries:
@@ -67,9 +70,13 @@ class VideoTable:
         """The file of one video."""
         return os.fsdecode(self._paths.get(index))
 
+    def info(self, index: int) -> VideoInfo:
+        """What probing found in that file."""
+        return VideoInfo.from_bytes(self._infos.get(index))
+
     def video(self, index: int, fps: float | None) -> Video:
         """One video, in steps of `1 / fps` seconds, or of one frame."""
-        info = VideoInfo.from_bytes(self._infos.get(index))
+        info = self.info(index)
         return Video(self.path(index), info, timeline(info, fps, *self.ranges[index]), int(self.labels[index]))
 
 

@@ -1,7 +1,6 @@
 """A CSV file that lists videos: `path`, and any of `label`, `split`, `group`, `start` and `end`."""
 
 import difflib
-import logging
 import math
 import os
 import re
@@ -13,8 +12,6 @@ from prednext_lightning.data.catalogue import Entry, Split
 from prednext_lightning.data.files import fold
 from prednext_lightning.data.text import read_table
 from prednext_lightning.errors import InputError
-
-log = logging.getLogger(__name__)
 
 COLUMNS = ("path", "label", "split", "group", "start", "end")
 SPLIT_NAMES: dict[str, Split] = {
@@ -36,7 +33,7 @@ class Row(NamedTuple):
 
 def read_video_csv(path: Path, folder: Path) -> list[Row]:
     """The rows of `path`, whose relative paths start from `folder`."""
-    rows: dict[tuple[str, float, float], Row] = {}
+    rows: dict[tuple[str, float, float, Split | None], Row] = {}
     spellings: dict[str, str] = {}
     for number, cells in read_table(path, "path"):
         try:
@@ -46,15 +43,34 @@ def read_video_csv(path: Path, folder: Path) -> list[Row]:
             label = row.entry.label
             if spellings.setdefault(fold(label), label) != label:
                 raise InputError(f"the label {label!r} is spelled {spellings[fold(label)]!r} above; use one spelling")
-            if rows.setdefault((row.entry.path, row.entry.start, row.entry.end), row) != row:
-                raise InputError(f"{cells['path']} is listed above with another label, split or group; keep one row")
+            if rows.setdefault((row.entry.path, row.entry.start, row.entry.end, row.split), row) != row:
+                raise InputError(f"{cells['path']} is listed above with another label or group; keep one row")
             if (row.split is None) != (next(iter(rows.values())).split is None):
                 raise InputError("some rows have a split and others have none; fill in all or none")
         except InputError as error:
             raise InputError(f"{path}, line {number}: {error}.") from None
     if not rows:
         raise InputError(f"{path} lists no videos.")
+    _refuse_overlaps(path, list(rows.values()))
     return list(rows.values())
+
+
+def _refuse_overlaps(path: Path, rows: list[Row]) -> None:
+    """Parts that overlap have different identities, so nothing later would see that training saw test frames.
+
+    One and the same part on both sides is let through: `prednext check` lists it, and a test refuses it.
+    """
+    reaching_furthest: dict[tuple[str, bool], Entry] = {}
+    for entry, split, _ in sorted(rows, key=lambda row: (row.entry.start, row.entry.end)):
+        trains = split in (None, "train")
+        other = reaching_furthest.get((entry.path, not trains))
+        if other and other.end > entry.start and (other.start, other.end) != (entry.start, entry.end):
+            raise InputError(
+                f"{path}: the part of {entry.path} that starts at {entry.start:g} s overlaps one on the other side "
+                "of the split, so training would see frames that are scored. Shorten or move one of them."
+            )
+        if entry.end >= reaching_furthest.get((entry.path, trains), entry).end:
+            reaching_furthest[entry.path, trains] = entry
 
 
 def _check_columns(cells: dict[str, str]) -> None:

@@ -60,8 +60,10 @@ def _seeking_decode(
     # A new run starts wherever a keyframe lets us jump over frames that nobody wants.
     run_starts = np.flatnonzero(key_before[1:] > wanted[:-1] + 1) + 1
     if key_before[0] > 0 and not info.ordered:
-        # Only the first packet may name the encoder, whose quirks the decoder has to copy.
+        # Only the first packet may name the encoder, whose quirks the decoder has to copy. Its headers are enough.
+        stream.codec_context.skip_frame = "ALL"
         next(container.demux(stream)).decode()
+        stream.codec_context.skip_frame = "DEFAULT"
     for keys, run in zip(np.split(key_before, run_starts), np.split(wanted, run_starts), strict=True):
         key = int(keys[0])
         packets = _seek(container, stream, info, key) if key else container.demux(stream)

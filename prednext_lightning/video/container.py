@@ -6,7 +6,7 @@ from pathlib import Path
 
 import av
 from av.container import InputContainer
-from av.stream import Disposition
+from av.stream import Discard, Disposition
 
 from prednext_lightning.errors import InputError
 
@@ -53,6 +53,9 @@ def open_video(path: str | Path) -> Iterator[tuple[InputContainer, av.VideoStrea
                 f"its {stream.width}x{stream.height} frames are over the limit of {MAX_WIDTH}x{MAX_HEIGHT} pixels "
                 "(8K); scale it down",
             )
+        for other in container.streams:
+            if other is not stream:
+                other.discard = Discard.all
         # The loader's workers already fill the cores, and decoder threads do not survive a fork.
         stream.codec_context.thread_count = 1
         stream.codec_context.options = dict(_DECODER_OPTIONS)

@@ -1,0 +1,53 @@
+"""A picture of training samples, made by the same code that feeds the network."""
+
+from pathlib import Path
+
+import torch
+from PIL import Image, ImageDraw, ImageFont
+from torch import Tensor
+
+from prednext_lightning.data.batches import training_batch
+from prednext_lightning.data.module import VideoDataModule
+from prednext_lightning.data.order import Draw
+from prednext_lightning.data.request import ClipRequest
+from prednext_lightning.data.samples import TrainingSamples
+from prednext_lightning.data.table import VideoTable
+from prednext_lightning.video.colour import MEAN, STD
+from prednext_lightning.video.sampling import ClipSettings, evenly
+
+_VIDEOS, _FRAMES = 6, 5
+_TILE, _GAP, _CAPTION = 112, 16, 26
+
+
+def draw_clips(data: VideoDataModule, table: VideoTable, classes: list[str]) -> Image.Image:
+    """For a few videos, a row for each of two views: frames of the clip, then frames of its next clip."""
+    clip, request = ClipSettings(**data.clip), ClipRequest(views=2, colour=True, next_clip_gap=0)
+    samples = TrainingSamples(table, clip, request, data.backend, data.augmentation, 1)
+    videos = evenly(len(table), min(len(table), _VIDEOS)).tolist()
+    steps = evenly(clip.frames, min(clip.frames, _FRAMES)).tolist()
+    half, block = _FRAMES * _TILE + _GAP, _CAPTION + 2 * _TILE
+
+    page = Image.new("RGB", (_GAP + 2 * half, _CAPTION + len(videos) * block + _GAP), "white")
+    pen, font = ImageDraw.Draw(page), ImageFont.load_default(14)
+    for side, title in enumerate(("Clip", "Next clip")):
+        pen.text((_GAP + side * half, 8), f"{title}: {len(steps)} of {clip.frames} frames, two views", "black", font)
+    for row, index in enumerate(videos):
+        loaded = samples.__getitems__([Draw(index, seed=row)])
+        top = _CAPTION + row * block
+        caption = f"{[*classes, 'no label'][table.labels[index]]}: {Path(table.path(index)).name}"
+        caption += " (it failed to decode)" if loaded["failed"][0] else ""
+        pen.text((_GAP, top + 8), caption.encode(errors="replace").decode(), "black", font)
+        if loaded["failed"][0]:
+            continue
+        batch = training_batch(loaded, clip.frames)
+        for side, views in enumerate((batch["views"], batch["next_views"])):
+            for view, frames in enumerate(views):
+                for column, step in enumerate(steps):
+                    corner = _GAP + side * half + column * _TILE, top + _CAPTION + view * _TILE
+                    page.paste(_tile(frames[step, 0]), corner)
+    return page
+
+
+def _tile(frame: Tensor) -> Image.Image:
+    pixels = ((frame * STD + MEAN) * 255).round().clamp(0, 255).to(torch.uint8)
+    return Image.fromarray(pixels.permute(1, 2, 0).numpy()).resize((_TILE - 2, _TILE - 2))

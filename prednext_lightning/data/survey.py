@@ -1,0 +1,89 @@
+"""Everything that can be learned about a data set from its lists and its index."""
+
+from collections import Counter
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from prednext_lightning.data.catalogue import Split
+from prednext_lightning.data.module import VideoDataModule
+from prednext_lightning.data.table import VideoTable
+from prednext_lightning.errors import InputError
+from prednext_lightning.video.sampling import ClipSettings
+
+
+@dataclass(frozen=True)
+class SplitSurvey:
+    """One split. Files are given as `(path, reason)`."""
+
+    listed: int
+    usable: int
+    per_class: dict[str, int]  # "" counts the videos with no label
+    bad: list[tuple[str, str]]
+    short: list[tuple[str, str]]  # shorter than one clip
+    without_next_clip: int  # too short for a next clip that does not overlap
+    refusal: str | None  # the error that a run on this split would stop with
+
+
+@dataclass(frozen=True)
+class Survey:
+    """A whole data set. `leaks` pairs each scored video that training also has with that training video."""
+
+    description: dict[str, Any]
+    classes: list[str]
+    splits: dict[Split, SplitSurvey]
+    leaks: list[tuple[str, str]]
+    tables: dict[Split, VideoTable]
+
+    def as_plain(self) -> dict[str, Any]:
+        """The findings as values that JSON can hold."""
+        splits = {name: asdict(split) for name, split in self.splits.items()}
+        return {**self.description, "classes": self.classes, "splits": splits, "leaks": self.leaks}
+
+
+def survey(data: VideoDataModule) -> Survey:
+    """Index every split. Unlike `setup`, this goes on however many files are bad."""
+    catalogue = data.catalogue()
+    labelled = {entry.label for entries in catalogue.splits.values() for entry in entries} - {""}
+    classes = [*catalogue.classes, *sorted(labelled - set(catalogue.classes))]
+    labels = {name: label for label, name in enumerate(classes)}
+    tables: dict[Split, VideoTable] = {}
+    for split in ("train", "val", "test"):
+        entries = catalogue.splits.get(split)
+        # Where the validation videos, or all videos, stand in as the test split, they are not counted again.
+        if entries and not any(entries is catalogue.splits[earlier] for earlier in tables):
+            tables[split] = VideoTable(data.root, entries, labels)
+    splits = {split: _survey_split(data, split, table, classes) for split, table in tables.items()}
+    return Survey({"name": type(data).__name__, **catalogue.description}, classes, splits, _leaks(tables), tables)
+
+
+def _survey_split(data: VideoDataModule, split: Split, table: VideoTable, classes: list[str]) -> SplitSurvey:
+    clip, names = ClipSettings(**data.clip), [*classes, ""]
+    lengths = np.array([len(table.video(index, clip.fps).timeline) for index in range(len(table))])
+    short = [
+        (table.path(index), f"{lengths[index]} of the {clip.span} frames that a clip spans")
+        for index in np.flatnonzero(lengths < clip.span).tolist()
+    ]
+    try:
+        data.judge(table, split)
+        refusal = None
+    except InputError as error:
+        refusal = str(error)
+    per_class = dict(Counter(names[label] for label in table.labels))
+    without_next_clip = int((lengths < clip.span + clip.next_clip_shift(0)).sum())
+    return SplitSurvey(table.listed, len(table), per_class, table.left_out, short, without_next_clip, refusal)
+
+
+def _leaks(tables: dict[Split, VideoTable]) -> list[tuple[str, str]]:
+    if "train" not in tables:
+        return []
+    train = tables["train"]
+    trained = {identity: index for index, ids in enumerate(train.ids.tolist()) for identity in ids}
+    return [
+        (table.path(index), f"the same as {train.path(twins[0])}")
+        for table in tables.values()
+        if table is not train
+        for index, ids in enumerate(table.ids.tolist())
+        if (twins := [trained[identity] for identity in ids if identity in trained])
+    ]
