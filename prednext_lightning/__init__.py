@@ -4,22 +4,42 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from prednext_lightning.checkpoints import load_backbone
     from prednext_lightning.data import HMDB51, UCF101, Kinetics, MiniKinetics, VideoFolder
     from prednext_lightning.finetune import Finetune
-    from prednext_lightning.pretrain import BYOL, AuxiliaryLoss, BarlowTwins, MoCo, Objective, PredNext, SimCLR, SimSiam
+    from prednext_lightning.pretrain import (
+        BYOL,
+        AuxiliaryLoss,
+        BarlowTwins,
+        ForcedConsistency,
+        MoCo,
+        Objective,
+        PredNext,
+        SimCLR,
+        SimSiam,
+    )
     from prednext_lightning.retrieval import Retrieval
     from prednext_lightning.running import Trainer
+    from prednext_lightning.weights import load_backbone
 
 __version__ = "0.1.0"
 
 # Names are imported on first use, so that `prednext --help` does not wait for torch.
 _HOMES = {
-    "checkpoints": ("load_backbone",),
     "data": ("HMDB51", "UCF101", "Kinetics", "MiniKinetics", "VideoFolder"),
     "finetune": ("Finetune",),
-    "pretrain": ("BYOL", "AuxiliaryLoss", "BarlowTwins", "MoCo", "Objective", "PredNext", "SimCLR", "SimSiam"),
+    "pretrain": (
+        "BYOL",
+        "AuxiliaryLoss",
+        "BarlowTwins",
+        "ForcedConsistency",
+        "MoCo",
+        "Objective",
+        "PredNext",
+        "SimCLR",
+        "SimSiam",
+    ),
     "retrieval": ("Retrieval",),
+    "weights": ("load_backbone",),
     "running": ("Trainer",),
 }
 __all__ = [name for names in _HOMES.values() for name in names]

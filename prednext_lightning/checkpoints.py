@@ -1,6 +1,8 @@
 """What a checkpoint holds beside Lightning's own state, and how weights get out of one."""
 
+import argparse
 import pickle
+import zipfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -54,26 +56,16 @@ class Checkpoint:
     @classmethod
     def read(cls, path: str | Path) -> "Checkpoint":
         """Open a checkpoint file. Its tensors are mapped, so only those that are used are read."""
-        if not Path(path).is_file():
-            raise InputError(f"There is no checkpoint file at {path}. A run keeps its own in checkpoints/last.ckpt.")
-        try:
-            contents = torch.load(path, map_location="cpu", weights_only=True, mmap=True)
-        except (RuntimeError, pickle.UnpicklingError, OSError) as error:
-            raise InputError(f"{path} is not a checkpoint of this package, or it is damaged.") from error
-        return cls.from_lightning(contents, str(path))
+        return cls.from_lightning(read_torch_file(path), str(path))
 
     @classmethod
     def from_lightning(cls, contents: Any, name: str = "The checkpoint") -> "Checkpoint":
         """Take our part out of the dictionary that Lightning saves."""
         if not isinstance(contents, Mapping) or KEY not in contents:
-            found = f" It holds the keys {_some(list(map(str, contents)))}." if isinstance(contents, Mapping) else ""
+            found = f" It holds the keys {some(list(map(str, contents)))}." if isinstance(contents, Mapping) else ""
             raise InputError(f"{name} is not a checkpoint of this package: it lacks the key '{KEY}'.{found}")
         ours = contents[KEY]
-        if ours["format_version"] > FORMAT_VERSION:
-            raise InputError(
-                f"{name} has format version {ours['format_version']}, from release {ours['release']}. "
-                f"This release reads up to version {FORMAT_VERSION}: upgrade prednext_lightning."
-            )
+        check_version(ours, FORMAT_VERSION, name)
         provenance = Provenance(ours["classes"], ours["clip"], ours["trained_on"].clone().cpu(), ours["history"])
         return cls(ours["model"], ours["backbone"], provenance, ours["progress"], contents["state_dict"])
 
@@ -95,12 +87,25 @@ class Checkpoint:
         return {key.removeprefix(prefix): value for key, value in self.weights.items() if key.startswith(prefix)}
 
 
-def load_backbone(path: str | Path) -> nn.Module:
-    """The backbone of any checkpoint, with its weights, on the CPU and in evaluation mode."""
-    checkpoint = Checkpoint.read(path)
-    backbone = specs.build(checkpoint.backbone)
-    load_weights(backbone, checkpoint.backbone_weights, str(path))
-    return backbone.eval()
+def read_torch_file(path: str | Path) -> Any:
+    """What `torch.save` wrote, if it is only tensors and plain values."""
+    if not Path(path).is_file():
+        raise InputError(f"There is no checkpoint file at {path}. A run keeps its own in checkpoints/last.ckpt.")
+    try:
+        # The SEW authors' files hold their command's options as a Namespace.
+        with torch.serialization.safe_globals([argparse.Namespace]):
+            return torch.load(path, map_location="cpu", weights_only=True, mmap=zipfile.is_zipfile(path))
+    except (RuntimeError, pickle.UnpicklingError, OSError, EOFError, LookupError) as error:
+        raise InputError(f"{path} is not a checkpoint of tensors and plain values, or it is damaged.") from error
+
+
+def check_version(header: Mapping[str, Any], newest: int, name: str) -> None:
+    """Refuse a stored file whose format is newer than this release."""
+    if header["format_version"] > newest:
+        raise InputError(
+            f"{name} has format version {header['format_version']}, from release {header['release']}. "
+            f"This release reads up to version {newest}: upgrade prednext_lightning."
+        )
 
 
 def load_weights(module: nn.Module, weights: Mapping[str, Tensor], source: str) -> None:
@@ -122,12 +127,13 @@ def check_weights(module: nn.Module, weights: Mapping[str, Tensor], source: str)
         ],
     }
     if any(faults.values()):
-        listed = "; ".join(f"{len(keys)} {kind}: {_some(keys)}" for kind, keys in faults.items() if keys)
+        listed = "; ".join(f"{len(keys)} {kind}: {some(keys)}" for kind, keys in faults.items() if keys)
         raise InputError(
             f"The weights in {source} do not fit this {type(module).__name__}. Keys {listed}. "
             "Leave out the options that change the network, and it is built as it was saved."
         )
 
 
-def _some(names: Sequence[str], limit: int = 4) -> str:
+def some(names: Sequence[str], limit: int = 4) -> str:
+    """The first few names, for a message."""
     return ", ".join(names[:limit]) + (", ..." if len(names) > limit else "")

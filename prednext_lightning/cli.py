@@ -7,7 +7,6 @@ import os
 import sys
 import warnings
 from collections.abc import Sequence
-from typing import Any
 
 from prednext_lightning import __version__
 from prednext_lightning.errors import InputError, TrainingError
@@ -16,9 +15,24 @@ COMMANDS = {
     "demo": "Pretrain, retrieve and fine-tune on generated videos, in a few minutes.",
     "fit": "Pretrain or fine-tune a model.",
     "test": "Score a fine-tuned checkpoint, or any checkpoint by retrieval.",
+    "embed": "Write one feature per video of a folder to an .npz file.",
+    "search": "Find the embedded videos nearest to a query video.",
+    "predict": "Label a video or a folder with a fine-tuned checkpoint, as a CSV file.",
+    "export": "Write a checkpoint's backbone as safetensors.",
+    "energy": "Estimate a backbone's operations and energy on your videos, layer by layer.",
     "check": "Count a data set's videos, name its bad files and draw sampled clips.",
 }
 _LIGHTNING_COMMANDS = ("fit", "test")
+# Lightning says these of every run, and none asks anything of the user.
+_IDLE_WARNINGS = (
+    ".*args parameter is intended to run from within Python",
+    ".*does not have many workers",
+    ".*is smaller than the logging interval",
+    ".*Total length of `.*` across ranks is zero",
+    ".*but have no `validation_step`",
+    ".*LeafSpec.*is deprecated",
+)
+_IDLE_NOTICES = ("Tip:", "TPU available", "to estimate number of stepping")
 
 
 def main(args: Sequence[str] | None = None) -> None:
@@ -51,14 +65,17 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _show_notices() -> None:
-    """Print this package's notices, from the first rank only, and warnings without their source lines."""
+    """Print this package's notices, from the first rank only."""
     log = logging.getLogger("prednext_lightning")
     if not log.handlers:
         log.addHandler(logging.StreamHandler())
     rank = next((os.environ[name] for name in ("RANK", "LOCAL_RANK", "SLURM_PROCID") if name in os.environ), "0")
     log.setLevel(logging.INFO if rank == "0" else logging.WARNING)
 
-    def one_line(message: Warning | str, *details: Any, **more: Any) -> str:
-        return f"warning: {message}\n"
+    logging.getLogger("lightning.pytorch.utilities.rank_zero").addFilter(_is_worth_saying)
+    for message in _IDLE_WARNINGS:
+        warnings.filterwarnings("ignore", message)
 
-    warnings.formatwarning = one_line  # type: ignore[assignment]
+
+def _is_worth_saying(record: logging.LogRecord) -> bool:
+    return not any(text in record.getMessage() for text in _IDLE_NOTICES)

@@ -1,11 +1,15 @@
 """Writing files so that a crash, a full disk or a second run loses nothing."""
 
+import csv
+import io
 import itertools
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
+
+from prednext_lightning.errors import InputError
 
 
 @contextmanager
@@ -24,6 +28,17 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         partial.unlink(missing_ok=True)
 
 
+def refuse_overwrite(path: Path, overwrite: bool) -> None:
+    """Fail now, before any long work, if the result could not or should not be written to `path`."""
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. Give --out the name of a file.")
+    if path.exists() and not overwrite:
+        raise InputError(f"{path} exists. Give another --out, or pass --overwrite true.")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if not os.access(path.parent, os.W_OK):
+        raise InputError(f"Cannot write into {path.parent}. Give another --out.")
+
+
 def write_keeping_earlier(path: Path, text: str) -> None:
     """Write `results.json`, say. An earlier one that differs stays as `results.1.json`, then `results.2.json`."""
     content = text.encode()
@@ -32,3 +47,15 @@ def write_keeping_earlier(path: Path, text: str) -> None:
         if path.exists() and path.read_bytes() != content:
             names = (path.with_suffix(f".{number}{path.suffix}") for number in itertools.count(1))
             path.rename(next(name for name in names if not name.exists()))
+
+
+def write_csv(path: Path, rows: Iterable[Iterable[Any]]) -> None:
+    """Write a table. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    table = io.StringIO()
+    csv.writer(table).writerows([_as_text(cell) for cell in row] for row in rows)
+    with replacing(path) as file:
+        file.write(table.getvalue().encode(errors="surrogateescape"))
+
+
+def _as_text(cell: Any) -> Any:
+    return f"'{cell}" if isinstance(cell, str) and cell.startswith(("=", "+", "-", "@", "\t", "\r")) else cell

@@ -25,8 +25,8 @@ class Finetune(Trainable):
 
     Args:
         backbone: The network. Unset, it is the one saved in `pretrained`, or else a SEW ResNet-18.
-        pretrained: A pretrained or fine-tuned checkpoint, whose backbone gets a new head. Unset, training starts
-            from scratch.
+        pretrained: Weights whose backbone gets a new head: any checkpoint, an export, or a ResNet's state dict or
+            hub name. Unset, training starts from scratch.
         linear_probe: Train the head alone, and leave the backbone's weights and statistics as they are.
         lr: The peak learning rate. Unset, it is 3e-4, or 1e-2 for a linear probe.
         weight_decay: AdamW's decay of the weight matrices.

@@ -1,5 +1,8 @@
 """Features of whole splits, and the nearest neighbours among them, in bounded memory."""
 
+import warnings
+from typing import Any
+
 import torch
 import torch.distributed as dist
 from torch import Tensor
@@ -12,7 +15,7 @@ _SIMILARITIES_AT_ONCE = 2**26  # 256 MB in float32
 class FeatureBank:
     """One feature and one label per video of a split, in the split's order whichever rank computed them."""
 
-    def __init__(self, videos: int, width: int, device: torch.device, dtype: torch.dtype) -> None:
+    def __init__(self, videos: int, width: int, device: torch.device, dtype: Any) -> None:
         self._features = torch.zeros(videos, width, device=device, dtype=dtype)
         self._labels = torch.zeros(videos, device=device, dtype=torch.int64)
         self._filled = torch.zeros(videos, device=device, dtype=torch.int64)
@@ -29,6 +32,12 @@ class FeatureBank:
         if distributed.world_size() > 1:
             for rows in (self._features, self._labels, self._filled):
                 dist.all_reduce(rows)  # One rank wrote each row, and the others hold zeros.
+        if not self._features.any():
+            warnings.warn(
+                "Every video's feature is zero: in evaluation the network is silent, so it tells no videos apart. "
+                "BatchNorm's statistics need some 30 training steps to settle; after more, lower v_threshold.",
+                stacklevel=1,
+            )
         index = self._filled.nonzero().flatten()
         if len(index) == len(self._filled):
             return self._features, self._labels, index
@@ -40,15 +49,16 @@ def video_feature(features: Tensor) -> Tensor:
     return features.mean(dim=(0, 2))
 
 
-def standardise_(queries: Tensor, gallery: Tensor) -> None:
-    """Centre each set on its own mean and scale its rows to length 1, in place.
+def standardise_(features: Tensor, centre: Tensor | None = None) -> Tensor:
+    """Centre a set `[N, D]` on its own mean, or on `centre`, and scale its rows to length 1. It changes in place."""
+    features -= features.mean(dim=0) if centre is None else centre
+    return features.div_(features.norm(dim=1, keepdim=True).clamp_min(torch.finfo(features.dtype).tiny))
 
-    A single query would be centred away, so it takes the gallery's mean.
-    """
-    centre = gallery.mean(dim=0)
-    for features, mean in ((queries, queries.mean(dim=0) if len(queries) > 1 else centre), (gallery, centre)):
-        features -= mean
-        features /= features.norm(dim=1, keepdim=True).clamp_min(torch.finfo(features.dtype).tiny)
+
+def retrieve_(queries: Tensor, gallery: Tensor, k: int) -> tuple[Tensor, Tensor]:
+    """`nearest`, once each set is standardised in place. A single query takes the gallery's centre, or it would vanish."""
+    standardise_(queries, None if len(queries) > 1 else gallery.mean(dim=0))
+    return nearest(queries, standardise_(gallery), k)
 
 
 def nearest(queries: Tensor, gallery: Tensor, k: int) -> tuple[Tensor, Tensor]:

@@ -3,13 +3,12 @@
 from pathlib import Path
 from typing import NamedTuple
 
-import torch
 from lightning.pytorch.trainer.states import TrainerFn
 from torch import Tensor, nn
 
 from prednext_lightning.data.request import ClipRequest, EvalBatch
 from prednext_lightning.errors import InputError
-from prednext_lightning.neighbours import FeatureBank, nearest, standardise_, video_feature
+from prednext_lightning.neighbours import FeatureBank, retrieve_, video_feature
 from prednext_lightning.scoring import HitRates
 from prednext_lightning.task import Task
 
@@ -64,9 +63,8 @@ class Retrieval(Task):
     def on_test_start(self) -> None:
         sampling = {"clips": self.clips} if self.frames is None else {"frames": self.frames}
         self.results = {"seen_videos": self.count_seen_videos(self.allow_seen_videos), **sampling}
-        dtype = torch.promote_types(self.dtype, torch.float32)  # type: ignore[arg-type]
         self._banks = [
-            FeatureBank(len(loader.dataset), self.backbone.out_features, self.device, dtype)
+            FeatureBank(len(loader.dataset), self.backbone.out_features, self.device, self.dtype)
             for loader in self.trainer.test_dataloaders  # type: ignore[union-attr]
         ]
 
@@ -80,8 +78,7 @@ class Retrieval(Task):
         self._banks = []
         if not len(gallery) or not len(queries):
             raise InputError(f"Retrieval read {len(gallery)} training and {len(queries)} test videos, and needs both.")
-        standardise_(queries, gallery)
-        similarities, found = nearest(queries, gallery, max(_RANKS.values()))
+        similarities, found = retrieve_(queries, gallery, max(_RANKS.values()))
         self.neighbours = Neighbours(index, gallery_index[found], similarities)
         # Every rank has ranked every query.
         recall = HitRates(self.trainer.datamodule.classes, _RANKS, sync_on_compute=False).to(self.device)  # type: ignore[attr-defined]

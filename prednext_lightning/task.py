@@ -19,6 +19,7 @@ from prednext_lightning.data.request import ClipRequest, EvalBatch
 from prednext_lightning.errors import InputError
 from prednext_lightning.scoring import HitRates
 from prednext_lightning.similarity import at_least_float32
+from prednext_lightning.weights import SavedBackbone, is_available, read_backbone
 
 log = logging.getLogger(__name__)
 
@@ -29,8 +30,8 @@ class Task(specs.Recorded, LightningModule):
     Args:
         backbone: Maps clips `[T, B, C, H, W]` to features `[T, B, D]`, and has `out_features = D`. Unset, it is the
             network saved in `pretrained`, or else a SEW ResNet-18.
-        pretrained: A checkpoint whose backbone's weights this model starts from. A checkpoint of this model no
-            longer needs that file.
+        pretrained: A checkpoint, exported weights, a ResNet's state dict or its name on the Hugging Face hub, which
+            the backbone starts from. A checkpoint of this model no longer needs it.
     """
 
     def __init__(self, backbone: nn.Module | None = None, pretrained: str | Path | None = None) -> None:
@@ -40,10 +41,10 @@ class Task(specs.Recorded, LightningModule):
         self.results: dict[str, Any] = {}
         self._backbone_is_given = backbone is not None
         # A missing file is no error yet: a resumed run does not need it.
-        self._awaits_weights = pretrained is not None and not Path(pretrained).is_file()
-        source = None if pretrained is None or self._awaits_weights else Checkpoint.read(pretrained)
+        self._awaits_weights = pretrained is not None and not is_available(pretrained)
+        source = None if pretrained is None or self._awaits_weights else read_backbone(pretrained)
         if backbone is None:
-            backbone = SEWResNet() if source is None else specs.build(source.backbone)
+            backbone = SEWResNet() if source is None else specs.build(source.spec)
         if not isinstance(getattr(backbone, "out_features", None), int):
             raise InputError(f"A backbone needs an integer attribute out_features; {type(backbone).__name__} has none.")
         self.backbone: Any = backbone
@@ -155,8 +156,8 @@ class Task(specs.Recorded, LightningModule):
         data = getattr(self._trainer, "datamodule", None)
         return data if hasattr(data, "video_ids") else None
 
-    def _start_from(self, source: Checkpoint) -> None:
-        load_weights(self.backbone, source.backbone_weights, str(self.pretrained))
+    def _start_from(self, source: SavedBackbone) -> None:
+        source.load_into(self.backbone)
         self.provenance = replace(source.provenance, classes=[])
-        for name, saved, given in specs.differences(source.backbone, specs.describe(self.backbone), "backbone"):
+        for name, saved, given in specs.differences(source.spec, specs.describe(self.backbone), "backbone"):
             log.info("%s is %s, as given; it was %s in %s.", name, given, saved, self.pretrained)

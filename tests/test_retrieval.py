@@ -44,8 +44,7 @@ def test_chunks_change_no_neighbour(monkeypatch):
 def test_a_single_query_is_not_centred_away():
     gallery = torch.randn(9, 4) + 5
     query = gallery[[6]]
-    neighbours.standardise_(query, gallery)
-    similarity, index = neighbours.nearest(query, gallery, 1)
+    similarity, index = neighbours.retrieve_(query, gallery, 1)
     assert (index.item(), similarity.item()) == (6, pytest.approx(1))
 
 

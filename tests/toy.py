@@ -1,5 +1,7 @@
 """Tiny models, and clips made in memory, for tests that are not about video files."""
 
+import socket
+
 import lightning.pytorch as pl
 import numpy as np
 import torch
@@ -108,3 +110,18 @@ class StopAt(pl.Callback):
         self.left -= 1
         if self.left < 0:
             raise ConnectionAbortedError
+
+
+class At(pl.Callback):
+    def __init__(self, step, action):
+        self.step, self.action = step, action
+
+    def on_train_batch_start(self, trainer, module, *args):
+        if trainer.global_step == self.step:
+            self.action(module)
+
+
+def free_port():
+    with socket.socket() as listener:
+        listener.bind(("127.0.0.1", 0))
+        return listener.getsockname()[1]

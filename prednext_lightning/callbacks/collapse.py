@@ -9,6 +9,7 @@ from lightning.pytorch import Callback, LightningModule, Trainer
 from lightning.pytorch.utilities import rank_zero_only
 from torch import Tensor
 
+from prednext_lightning.callbacks.steps import is_logged_step
 from prednext_lightning.distributed import gather
 from prednext_lightning.similarity import unit
 
@@ -47,11 +48,6 @@ class Collapse(Callback):
                 "and alpha below 1. If a layer is silent, lower the neuron's v_threshold.",
                 CollapseWarning,
             )
-
-
-def is_logged_step(trainer: Trainer) -> bool:
-    """Whether Lightning writes what is logged at the end of this training batch."""
-    return trainer._logger_connector.should_update_logs and not trainer.fit_loop._should_accumulate()
 
 
 def embedding_spread(embeddings: Tensor) -> float:

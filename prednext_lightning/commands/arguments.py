@@ -1,11 +1,13 @@
 """From a command line to a call: configs by name, and a first look at options before the real parser has them."""
 
 import argparse
+import inspect
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args, get_origin
 
+import docstring_parser
 import yaml
 from jsonargparse import ArgumentParser
 from lightning.fabric.utilities.exceptions import MisconfigurationException
@@ -38,13 +40,37 @@ def building() -> Iterator[None]:
 
 
 def call(function: Callable[..., Any], args: Sequence[str]) -> Any:
-    """Call a command's function with the options that its signature offers. Those with no default are positional."""
-    parser = Parser(prog=f"prednext {function.__name__}", description=(function.__doc__ or "").partition("\n")[0])
+    """Call a command's function with the options that its signature offers.
+
+    A parameter with no default is positional, unless it is keyword-only or a data module.
+    """
+    docstring = docstring_parser.parse(function.__doc__ or "")
+    helps = {each.arg_name: (each.description or "").replace("%", "%%") for each in docstring.params}
+    parser = Parser(prog=f"prednext {function.__name__}", description=docstring.short_description)
     parser.add_argument(*_CONFIG_FLAGS, action="config", help="A YAML file of options, or a shipped config's name.")
-    names = parser.add_function_arguments(function, as_group=False, sub_configs=True)
+    parameters = inspect.signature(function).parameters
+    positional = {
+        name: each.annotation
+        for name, each in parameters.items()
+        if each.default is each.empty and each.kind is not each.KEYWORD_ONLY and name != "data"
+    }
+    for name, kind in positional.items():
+        many = get_origin(kind) in (list, Sequence)
+        is_path = Path in (kind, *get_args(kind)) and str not in get_args(kind)
+        parser.add_argument(name, type=_path if is_path else _text, nargs="+" if many else None, help=helps.get(name))
+    parser.add_function_arguments(function, as_group=False, sub_configs=True, skip=set(positional))
     with building():
         options = parser.instantiate(parser.parse_args(with_config_paths(args)))
-    return function(**{name: options[name] for name in {name.partition(".")[0] for name in names}})
+    return function(**{name: options[name] for name in parameters})
+
+
+# As functions, since the parser would read a word of type `str` or `Path` as YAML.
+def _text(word: str) -> str:
+    return word
+
+
+def _path(word: str) -> Path:
+    return Path(word)
 
 
 def config_path(name: str) -> Path:

@@ -1,8 +1,6 @@
 """`prednext fit` and `prednext test`: LightningCLI, with a checkpoint's model as the default of `--model`."""
 
 import json
-import logging
-import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -19,25 +17,15 @@ from prednext_lightning.errors import InputError
 from prednext_lightning.files import write_keeping_earlier
 from prednext_lightning.running import Trainer
 from prednext_lightning.running import folder as folders
+from prednext_lightning.weights import read_backbone
 
 _ROOT = "trainer.default_root_dir"
-_LIGHTNING_NOISE = (
-    ".*args parameter is intended to run from within Python",
-    ".*does not have many workers",
-    ".*is smaller than the logging interval",
-    ".*Total length of `.*` across ranks is zero",
-    ".*but have no `validation_step`",
-    ".*LeafSpec.*is deprecated",
-)
 
 
 def run(args: Sequence[str]) -> "PredNextCLI":
     """Run `fit` or `test`, as in `run(["fit", "--model", "SimCLR", ...])`. The result has `model` and `trainer`."""
     for name in prednext_lightning.__all__:
         getattr(prednext_lightning, name)  # The parser finds a class by its bare name once it is imported.
-    for message in _LIGHTNING_NOISE:
-        warnings.filterwarnings("ignore", message)
-    logging.getLogger("lightning.pytorch.utilities.rank_zero").addFilter(_is_no_advert)
     return PredNextCLI(args[0], with_config_paths(args[1:]))
 
 
@@ -92,7 +80,7 @@ class PredNextCLI(LightningCLI):
             seed = (self.checkpoint.provenance.history or [{}])[-1].get("seed", 0)
             return ["--model", json.dumps(self.checkpoint.model), "--seed_everything", str(seed)]
         if given["model"] and given["model.pretrained"]:
-            backbone = Checkpoint.read(given["model.pretrained"]).backbone
+            backbone = read_backbone(given["model.pretrained"]).spec
             specs.check(backbone)
             return ["--model", given["model"], "--model.backbone", json.dumps(backbone)]
         return []
@@ -132,7 +120,3 @@ def _build_and_record(cls: type[nn.Module], *args: Any, **kwargs: Any) -> nn.Mod
     module = cls(*args, **kwargs)
     specs.record(module, *args, **kwargs)
     return module
-
-
-def _is_no_advert(record: logging.LogRecord) -> bool:
-    return not any(text in record.getMessage() for text in ("Tip:", "TPU available", "to estimate number of stepping"))

@@ -60,13 +60,13 @@ def training_loader(dataset: Any, batch_size: int, trainer: Trainer | None, **op
         batch_size = len(dataset) // ranks * ranks
         log.info("There are only %d training samples, so a batch holds %d.", len(dataset), batch_size)
     order = _TrainingOrder(dataset, batch_size, trainer)
-    return _LateLoader(dataset, batch_size // ranks, sampler=order, **_common_options(), **options)
+    return _LateLoader(dataset, batch_size=batch_size // ranks, sampler=order, **_common_options(), **options)
 
 
 def evaluation_loader(dataset: Any, videos_per_batch: int, **options: Any) -> DataLoader[Any]:
     """Each sample once over all ranks, padded so that all ranks take the same number of steps."""
     order = _EvaluationOrder(dataset, distributed.world_size(), distributed.rank(), shuffle=False)
-    return DataLoader(dataset, videos_per_batch, sampler=order, **_common_options(), **options)
+    return DataLoader(dataset, batch_size=videos_per_batch, sampler=order, **_common_options(), **options)
 
 
 # Both orders are DistributedSamplers because Lightning replaces any other sampler under DDP.

@@ -4,6 +4,7 @@ from prednext_lightning.pretrain.auxiliary import AuxiliaryLoss, Encoding, froze
 from prednext_lightning.pretrain.barlow_twins import BarlowTwins
 from prednext_lightning.pretrain.base import Objective
 from prednext_lightning.pretrain.byol import BYOL
+from prednext_lightning.pretrain.forced_consistency import ForcedConsistency
 from prednext_lightning.pretrain.moco import MoCo
 from prednext_lightning.pretrain.prednext import PredNext
 from prednext_lightning.pretrain.simclr import SimCLR
@@ -14,6 +15,7 @@ __all__ = [
     "AuxiliaryLoss",
     "BarlowTwins",
     "Encoding",
+    "ForcedConsistency",
     "MoCo",
     "Objective",
     "PredNext",

@@ -25,7 +25,7 @@ class Objective(Trainable):
         normalise_projection: End the projector with a BatchNorm.
         backbone: The network. Unset, it is the one saved in `pretrained`, or else a SEW ResNet-18.
         auxiliary: A loss such as PredNext, or a list of them. Each gets the result of the one before.
-        pretrained: A checkpoint whose backbone's weights pretraining starts from.
+        pretrained: Weights that the backbone starts from: a checkpoint, an export, a ResNet's state dict or hub name.
         lr: The peak learning rate.
         weight_decay: AdamW's decay of the weight matrices.
         warmup: The share of all steps over which the learning rate rises.

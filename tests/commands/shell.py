@@ -6,6 +6,8 @@ import sys
 from prednext_lightning.cli import main
 
 COMMAND = [sys.executable, "-m", "prednext_lightning"]
+LAST = "checkpoints/last.ckpt"
+ONE_EPOCH = ["--trainer.max_epochs", "1"]
 BACKBONE = ["--model.backbone", "prednext_lightning.backbones.SEWResNet", "--model.backbone.width", "2"]
 HEADS = ["--model.hidden_dim", "8", "--model.projection_dim", "8"]
 CLIP = ["--data.frames", "3", "--data.stride", "2", "--data.size", "16"]

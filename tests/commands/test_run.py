@@ -12,30 +12,7 @@ import yaml
 
 from prednext_lightning import load_backbone
 from prednext_lightning.checkpoints import Checkpoint
-from tests.commands.shell import BACKBONE, CLIP, HEADS, folder_data, prednext, results
-
-LAST = "checkpoints/last.ckpt"
-ONE_EPOCH = ["--trainer.max_epochs", "1"]
-
-
-@pytest.fixture(scope="module")
-def pretrained(shapes, tmp_path_factory):
-    out = tmp_path_factory.mktemp("pretrained")
-    model = ["--model", "SimSiam", "--model.auxiliary", "PredNext", *HEADS, *BACKBONE]
-    neuron = ["--model.backbone.neuron", "IF", "--model.backbone.neuron.v_threshold", "0.7"]
-    prednext("fit", *model, *neuron, *folder_data(shapes), *CLIP, *ONE_EPOCH, "--seed_everything", "3", out=out)
-    return out
-
-
-@pytest.fixture(scope="module")
-def finetuned(shapes, pretrained, tmp_path_factory):
-    out = tmp_path_factory.mktemp("finetuned")
-    source = Path(shutil.copy(pretrained / LAST, out / "deleted.ckpt"))
-    prednext(
-        "fit", "--model", "Finetune", "--model.pretrained", source, *folder_data(shapes), *CLIP, *ONE_EPOCH, out=out
-    )
-    source.unlink()
-    return out
+from tests.commands.shell import BACKBONE, CLIP, LAST, ONE_EPOCH, folder_data, prednext, results
 
 
 def test_a_run_writes_its_config_metrics_events_and_checkpoint(pretrained):
@@ -158,7 +135,8 @@ def test_a_config_saved_on_windows_reads_as_a_clean_one(tmp_path, capsys):
 
 
 def test_help_does_not_load_torch():
-    script = "import sys, atexit; atexit.register(lambda: print('torch' in sys.modules)); import prednext_lightning.cli as c; c.main(['--help'])"
-    printed = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
-    assert "demo" in printed
-    assert printed.endswith("False\n")
+    command = [sys.executable, "-X", "importtime", "-m", "prednext_lightning", "--help"]
+    printed = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "demo" in printed.stdout
+    assert "prednext_lightning.cli" in printed.stderr
+    assert "torch" not in printed.stderr

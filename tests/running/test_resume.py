@@ -4,7 +4,6 @@ import errno
 import os
 import signal
 
-import lightning.pytorch as pl
 import pytest
 import torch
 from torch import nn
@@ -66,15 +65,6 @@ def test_a_run_killed_again_and_again_ends_as_an_unbroken_one(kind, options, sto
     assert_same_run(tmp_path / "whole", tmp_path / "broken")
 
 
-class At(pl.Callback):
-    def __init__(self, step, action):
-        self.step, self.action = step, action
-
-    def on_train_batch_start(self, trainer, module, *args):
-        if trainer.global_step == self.step:
-            self.action(module)
-
-
 @pytest.fixture(scope="module")
 def whole(tmp_path_factory):
     fit(folder := tmp_path_factory.mktemp("whole"))
@@ -84,7 +74,7 @@ def whole(tmp_path_factory):
 @pytest.mark.parametrize("step", [3, 5])
 def test_sigterm_saves_and_exits_with_a_failure(step, whole, tmp_path):
     with pytest.raises(SystemExit) as stopped:
-        fit(tmp_path, checkpoint_minutes=60, callbacks=[At(step, lambda _: signal.raise_signal(signal.SIGTERM))])
+        fit(tmp_path, checkpoint_minutes=60, callbacks=[toy.At(step, lambda _: signal.raise_signal(signal.SIGTERM))])
     assert stopped.value.code == 143
     assert torch.load(tmp_path / LAST)["global_step"] == step + 1
     fit(tmp_path)
@@ -107,7 +97,7 @@ def slurm(monkeypatch, tmp_path):
 def test_slurms_signal_saves_and_requeues_and_a_stray_hpc_checkpoint_is_not_loaded(slurm, whole, tmp_path):
     (tmp_path / "hpc_ckpt_1.ckpt").write_text("another run's")
     with pytest.raises(SystemExit):
-        fit(tmp_path, checkpoint_minutes=60, callbacks=[At(3, lambda _: signal.raise_signal(signal.SIGUSR1))])
+        fit(tmp_path, checkpoint_minutes=60, callbacks=[toy.At(3, lambda _: signal.raise_signal(signal.SIGUSR1))])
     assert slurm.read_text() == "requeue 42\n"
     fit(tmp_path)
     assert_same_run(whole, tmp_path)
@@ -117,7 +107,7 @@ def test_slurms_signal_saves_and_requeues_and_a_stray_hpc_checkpoint_is_not_load
 @pytest.mark.parametrize("name", ["projector.layers.3.bias", "backbone.net.0.layer4.1.bn2.running_var"])
 def test_nan_stops_the_run_and_leaves_the_last_good_checkpoint(name, tmp_path):
     with pytest.raises(TrainingError, match="last checkpoint is untouched"):
-        fit(tmp_path, callbacks=[At(4, lambda module: module.state_dict()[name].fill_(torch.nan))])
+        fit(tmp_path, callbacks=[toy.At(4, lambda module: module.state_dict()[name].fill_(torch.nan))])
     saved = torch.load(tmp_path / LAST)
     assert saved["global_step"] == 4
     assert all(value.isfinite().all() for value in saved["state_dict"].values())
@@ -128,7 +118,7 @@ def test_a_full_disk_stops_the_run_and_leaves_the_previous_checkpoint(whole, tmp
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
     with pytest.raises(TrainingError, match="No space left"):
-        fit(tmp_path, callbacks=[At(4, lambda _: monkeypatch.setattr(os, "fsync", full))])
+        fit(tmp_path, callbacks=[toy.At(4, lambda _: monkeypatch.setattr(os, "fsync", full))])
     assert [path.name for path in (tmp_path / "checkpoints").iterdir()] == ["last.ckpt"]
     monkeypatch.undo()
     fit(tmp_path)

@@ -1,0 +1,58 @@
+"""`prednext embed`: one feature per video."""
+
+import logging
+from pathlib import Path
+
+import numpy as np
+
+from prednext_lightning import distributed
+from prednext_lightning.data.request import ClipRequest
+from prednext_lightning.embeddings import Embeddings
+from prednext_lightning.files import refuse_overwrite, replacing
+from prednext_lightning.neighbours import video_feature
+from prednext_lightning.retrieval import Retrieval
+from prednext_lightning.running.inference import infer, open_videos
+from prednext_lightning.weights import read_backbone
+
+log = logging.getLogger(__name__)
+
+
+def embed(
+    checkpoint: str | Path,
+    videos: Path,
+    out: Path = Path("embeddings.npz"),
+    clips: int = 10,
+    batch_size: int = 32,
+    num_workers: int | None = None,
+    accelerator: str = "auto",
+    devices: int = 1,
+    overwrite: bool = False,
+) -> Embeddings:
+    """Write the feature that retrieval uses for each video, with its path, to an .npz file.
+
+    Args:
+        checkpoint: Any checkpoint, or exported weights. The clip settings are its own.
+        videos: A video, or a folder whose videos are all embedded. Unreadable ones are named and left out.
+        out: The file to write.
+        clips: Evenly spaced clips of each video, whose features are averaged.
+        batch_size: Clips in a batch, over all ranks.
+        num_workers: Loader processes per rank. By default it follows from the cores and the device.
+        accelerator: As Lightning's: "cpu", "gpu" or "auto".
+        devices: The number of ranks.
+        overwrite: Replace `out` if it exists.
+    """
+    refuse_overwrite(out := Path(out), overwrite)
+    data = open_videos(videos, batch_size=batch_size, num_workers=num_workers)
+    weights = read_backbone(checkpoint).fingerprint()
+    model = Retrieval(pretrained=checkpoint, clips=clips)
+    request = ClipRequest(test_clips=clips, clip=model.provenance.clip)
+    found = infer(
+        model, video_feature, model.backbone.out_features, data, request, accelerator=accelerator, devices=devices
+    )
+    paths, left_out = np.array(found.paths, str), np.array(found.left_out, str)
+    embeddings = Embeddings(found.rows.numpy(), paths, left_out, weights, clips, found.clip)
+    if distributed.rank() == 0:
+        with replacing(out) as file:
+            embeddings.write(file)
+        log.info("Wrote %s: %d videos, and %d left out.", out, len(paths), len(left_out))
+    return embeddings

@@ -1,0 +1,66 @@
+"""Runs a model over a user's videos, on Lightning's predict loop and so on any number of ranks."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from lightning.pytorch import LightningModule
+from torch import Tensor
+
+from prednext_lightning.data.every_video import EveryVideo
+from prednext_lightning.data.request import ClipRequest, EvalBatch
+from prednext_lightning.errors import InputError
+from prednext_lightning.neighbours import FeatureBank
+from prednext_lightning.running.trainer import Trainer
+from prednext_lightning.task import Task
+
+
+class Inferred(NamedTuple):
+    """One row for each video that could be read."""
+
+    paths: list[str]
+    rows: Tensor
+    left_out: list[str]
+    clip: dict[str, Any]
+
+
+def open_videos(videos: Path, **options: Any) -> EveryVideo:
+    """The data module of a video or a folder."""
+    if not Path(videos).expanduser().exists():
+        raise InputError(f"There is no video or folder at {videos}.")
+    return EveryVideo(videos, **options)
+
+
+def infer(
+    model: Task, row: Callable[[Tensor], Tensor], width: int, data: EveryVideo, request: ClipRequest, **trainer: Any
+) -> Inferred:
+    """`row` of each video's `clip_features`, in the order of the videos' paths. Every rank gets them all."""
+    module = _Rows(model, row, width, request)
+    quiet = {"logger": False, "enable_checkpointing": False, "monitors": False}
+    Trainer(**quiet, **trainer).predict(module, datamodule=data, return_predictions=False)
+    table, read = data.table("test"), module.index.tolist()
+    failed = [table.path(index) for index in sorted(set(range(len(table))) - set(read))]
+    if not read:
+        raise InputError(f"No video of {data.root} could be read.")
+    left_out = [path for path, _ in table.left_out] + failed
+    return Inferred([table.path(index) for index in read], module.rows, left_out, data.clip)
+
+
+class _Rows(LightningModule):
+    def __init__(self, model: Task, row: Callable[[Tensor], Tensor], width: int, request: ClipRequest) -> None:
+        super().__init__()
+        self.model, self.row, self.width, self.request = model, row, width, request
+
+    def clip_request(self, stage: str) -> ClipRequest:
+        return self.request
+
+    def on_predict_start(self) -> None:
+        loader: Any = self.trainer.predict_dataloaders
+        self._bank = FeatureBank(len(loader.dataset), self.width, self.device, self.dtype)
+
+    def predict_step(self, batch: EvalBatch, batch_idx: int) -> None:
+        self._bank.add(batch["index"], self.row(self.model.clip_features(batch)), batch["labels"], batch["scored"])
+
+    def on_predict_end(self) -> None:
+        rows, _, self.index = self._bank.finish()
+        self.rows = rows.cpu()
