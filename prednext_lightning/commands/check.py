@@ -60,10 +60,8 @@ def _split_lines(name: str, split: SplitSurvey) -> list[str]:
         lines.append(f"{name}: a run would stop here. {split.refusal}")
     lines += _listing(f"{name}: {len(split.short)} are shorter than one clip, and are sampled evenly", split.short)
     if name == "train" and split.usable:
-        share = split.without_next_clip / split.usable
-        lines.append(
-            f"{name}: {split.without_next_clip} ({share:.1%}) are too short for a separate next clip, so theirs overlaps"
-        )
+        share = f"{split.without_next_clip} ({split.without_next_clip / split.usable:.1%})"
+        lines.append(f"{name}: {share} are too short for a separate next clip, so theirs overlaps")
     return lines
 
 

@@ -58,7 +58,7 @@ def files_near(folder: Path, depth: int) -> Iterator[Path]:
 
 def unpacking_advice(folder: Path) -> str:
     """If archives lie in or just below `folder`, a sentence with the command that unpacks them, else ""."""
-    commands = {}
+    commands: dict[str, None] = {}  # an ordered set
     for file in files_near(folder, 2):
         for suffix, unpacker in _UNPACKERS.items():
             if file.name.lower().endswith(suffix):

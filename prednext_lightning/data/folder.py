@@ -10,7 +10,7 @@ from typing import Any
 from prednext_lightning.data.bad_files import first_names
 from prednext_lightning.data.catalogue import Catalogue, Entry, Split
 from prednext_lightning.data.files import fold, is_video, subfolders, unpacking_advice, walk
-from prednext_lightning.data.holdout import held_out_groups
+from prednext_lightning.data.holdout import held_out_groups, refuse_overlaps
 from prednext_lightning.data.module import VideoDataModule
 from prednext_lightning.data.video_csv import SPLIT_NAMES, Row, read_video_csv
 from prednext_lightning.errors import InputError
@@ -58,6 +58,8 @@ class VideoFolder(VideoDataModule):
             splits, description = self._hold_out(rows)
         elif "val" in splits and not any(entry.label for entry in splits.get("test", [])):
             splits["test"], description = splits["val"], {"tested_on": "val"}
+        if description.get("tested_on") != "all":
+            refuse_overlaps(splits.get("train", []), [*splits.get("val", []), *splits.get("test", [])])
         named_by = splits["train"] if "train" in splits else [row.entry for row in rows]
         return Catalogue(sorted({entry.label for entry in named_by} - {""}), dict(splits), description)
 

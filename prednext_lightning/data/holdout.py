@@ -1,9 +1,11 @@
-"""A seeded test split for labelled videos that come with none."""
+"""Keeping scored videos apart from training ones: a seeded hold-out, and a check on parts of one recording."""
 
 from collections import defaultdict
 from collections.abc import Sequence
 
+from prednext_lightning.data.catalogue import Entry
 from prednext_lightning.data.identity import digest
+from prednext_lightning.errors import InputError
 
 
 def held_out_groups(groups: Sequence[str], labels: Sequence[str], share: float, seed: int) -> set[str]:
@@ -25,3 +27,26 @@ def held_out_groups(groups: Sequence[str], labels: Sequence[str], share: float, 
         members.sort(key=lambda group: digest(f"{seed}:{group}".encode(errors="surrogateescape")))
         chosen.update(members[:count])
     return chosen
+
+
+def refuse_overlaps(trained: Sequence[Entry], scored: Sequence[Entry]) -> None:
+    """Parts that overlap have different identities, so nothing later would see that training saw scored frames.
+
+    One and the same part on both sides is let through: `prednext check` lists it, and a test refuses it.
+    """
+    shared = {entry.path for entry in trained} & {entry.path for entry in scored}
+    parts = [
+        (entry.start, entry.end, entry.path, side)
+        for side, entries in enumerate((trained, scored))
+        for entry in entries
+        if entry.path in shared
+    ]
+    furthest: dict[tuple[str, int], tuple[float, float]] = {}  # the end and the start of the part that ends last
+    for start, end, path, side in sorted(parts):
+        other = furthest.get((path, 1 - side))
+        if other and other[0] > start and other != (end, start):
+            raise InputError(
+                f"The part of {path} that starts at {start:g} s overlaps one on the other side of the split, so "
+                "training would see frames that are scored. Shorten one, or give both the same split or group."
+            )
+        furthest[path, side] = max(furthest.get((path, side), (end, start)), (end, start))

@@ -89,7 +89,9 @@ class Kinetics(VideoDataModule):
         return paths
 
     def _find_videos(self) -> dict[str, str]:
-        files, replacements, root = {}, {}, len(str(self.root))
+        files: dict[str, str] = {}
+        replacements: dict[str, str] = {}
+        root = len(str(self.root))
         for path in walk(self.root):
             folder, _, name = path[root:].replace("\\", "/").rpartition("/")
             if is_video(name) and (match := _FILE_NAME.fullmatch(name)):

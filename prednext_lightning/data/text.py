@@ -28,12 +28,13 @@ def read_text(path: Path) -> str:
     return text
 
 
-def read_lines(path: Path) -> Iterator[tuple[int, str]]:
+def read_lines(path: Path) -> list[tuple[int, str]]:
     """The stripped lines of a list with their numbers, less blank lines and `# comments`."""
-    for number, line in enumerate(read_text(path).split("\n"), 1):
-        line = line.strip()
-        if line and not line.startswith("# "):
-            yield number, line
+    lines = enumerate(map(str.strip, read_text(path).split("\n")), 1)
+    kept = [(number, line) for number, line in lines if line and not line.startswith("# ")]
+    if not kept:
+        raise InputError(f"{path} is empty. Fetch or write it again.")
+    return kept
 
 
 def read_table(path: Path, key: str) -> Iterator[tuple[int, dict[str, str]]]:

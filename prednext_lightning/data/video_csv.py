@@ -19,7 +19,7 @@ SPLIT_NAMES: dict[str, Split] = {
     **dict.fromkeys(("val", "valid", "validation"), "val"),
     **dict.fromkeys(("test", "testing"), "test"),
 }
-_TIME = re.compile(r"(?:(?:(\d+):)?(\d+):)?(\d+(?:[.,]\d*)?|\.\d+)\s*s?")
+_TIME = re.compile(r"(?:(?:(\d+):)?(\d+):)?((?:\d+[.,]?\d*|\.\d+)(?:[eE][-+]?\d\d?)?)\s*s?")
 _THOUSANDS = re.compile(r"[1-9]\d{0,2},\d{3}")
 
 
@@ -41,8 +41,8 @@ def read_video_csv(path: Path, folder: Path) -> list[Row]:
                 _check_columns(cells)
             row = _read_row(cells, folder)
             label = row.entry.label
-            if spellings.setdefault(fold(label), label) != label:
-                raise InputError(f"the label {label!r} is spelled {spellings[fold(label)]!r} above; use one spelling")
+            if (earlier := spellings.setdefault(_loosely(label), label)) != label:
+                raise InputError(f"the label {label!r} is spelled {earlier!r} above; use one spelling")
             if rows.setdefault((row.entry.path, row.entry.start, row.entry.end, row.split), row) != row:
                 raise InputError(f"{cells['path']} is listed above with another label or group; keep one row")
             if (row.split is None) != (next(iter(rows.values())).split is None):
@@ -51,26 +51,7 @@ def read_video_csv(path: Path, folder: Path) -> list[Row]:
             raise InputError(f"{path}, line {number}: {error}.") from None
     if not rows:
         raise InputError(f"{path} lists no videos.")
-    _refuse_overlaps(path, list(rows.values()))
     return list(rows.values())
-
-
-def _refuse_overlaps(path: Path, rows: list[Row]) -> None:
-    """Parts that overlap have different identities, so nothing later would see that training saw test frames.
-
-    One and the same part on both sides is let through: `prednext check` lists it, and a test refuses it.
-    """
-    reaching_furthest: dict[tuple[str, bool], Entry] = {}
-    for entry, split, _ in sorted(rows, key=lambda row: (row.entry.start, row.entry.end)):
-        trains = split in (None, "train")
-        other = reaching_furthest.get((entry.path, not trains))
-        if other and other.end > entry.start and (other.start, other.end) != (entry.start, entry.end):
-            raise InputError(
-                f"{path}: the part of {entry.path} that starts at {entry.start:g} s overlaps one on the other side "
-                "of the split, so training would see frames that are scored. Shorten or move one of them."
-            )
-        if entry.end >= reaching_furthest.get((entry.path, trains), entry).end:
-            reaching_furthest[entry.path, trains] = entry
 
 
 def _check_columns(cells: dict[str, str]) -> None:
@@ -91,10 +72,16 @@ def _read_row(cells: dict[str, str], folder: Path) -> Row:
     if end <= start:
         raise InputError(f"the end, {end:g} s, is not after the start, {start:g} s")
     label = unicodedata.normalize("NFC", cells.get("label", ""))
+    if fold(label) in ("na", "n/a", "#n/a", "nan"):
+        raise InputError(f"{label!r} could be a class or a missing label; leave the cell empty or rename the class")
     entry = Entry(os.path.normpath(folder / name), label, "", start, end)
     # Parts of one recording are near copies of each other, so by default they stay on one side.
-    group = fold(cells.get("group", "")) or unicodedata.normalize("NFC", os.path.normpath(name))
+    group = _loosely(cells.get("group", "")) or unicodedata.normalize("NFC", os.path.normpath(name))
     return Row(entry, SPLIT_NAMES.get(fold(split)), group)
+
+
+def _loosely(name: str) -> str:
+    return unicodedata.normalize("NFKC", name).casefold().rstrip(".") or name
 
 
 def _seconds(text: str | None, default: float) -> float:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from itertools import chain, dropwhile
 from pathlib import Path
+from typing import cast
 
 import av
 import numpy as np
@@ -28,7 +29,7 @@ def decode(path: str | Path, info: VideoInfo, wanted: Indices) -> Iterator[NDArr
         picture = reformatter.reformat(frame, info.width, info.height, "rgb24", threads=1).to_ndarray()
         if info.turns or info.mirrored:
             picture = np.rot90(picture, info.turns)[:, :: -1 if info.mirrored else 1].copy()
-        yield picture
+        yield cast("NDArray[np.uint8]", picture)
 
 
 def _exact_frames(path: str | Path, info: VideoInfo, wanted: Indices) -> Iterator[av.VideoFrame]:
@@ -73,7 +74,7 @@ def _seeking_decode(
 def _seek(container: InputContainer, stream: av.VideoStream, info: VideoInfo, key: int) -> Iterator[av.Packet]:
     """The packets from keyframe `key` on."""
     stamp = int(info.stamps[key])
-    earlier_key = info.keys[max(np.searchsorted(info.keys, key) - 2, 0)]
+    earlier_key = info.keys[max(int(np.searchsorted(info.keys, key)) - 2, 0)]
     # Containers that seek by decoding time, or by bisection, can land too late. Skipping packets costs little.
     for target in (stamp, int(info.stamps[earlier_key]) - round(1 / info.time_base)):
         with suppress(av.FFmpegError):

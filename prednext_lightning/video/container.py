@@ -47,10 +47,11 @@ def open_video(path: str | Path) -> Iterator[tuple[InputContainer, av.VideoStrea
             raise VideoError(path, "no video stream")
         if stream.codec_context is None:
             raise VideoError(path, "its codec has no decoder in PyAV; re-encode it as H.264")
-        if stream.width * stream.height > MAX_WIDTH * MAX_HEIGHT:
+        width, height = (stream.width, stream.height) if stream.width else _stated_size(url, stream.index)
+        if width * height > MAX_WIDTH * MAX_HEIGHT:
             raise VideoError(
                 path,
-                f"its {stream.width}x{stream.height} frames are over the limit of {MAX_WIDTH}x{MAX_HEIGHT} pixels "
+                f"its {width}x{height} frames are over the limit of {MAX_WIDTH}x{MAX_HEIGHT} pixels "
                 "(8K); scale it down",
             )
         for other in container.streams:
@@ -60,6 +61,13 @@ def open_video(path: str | Path) -> Iterator[tuple[InputContainer, av.VideoStrea
         stream.codec_context.thread_count = 1
         stream.codec_context.options = dict(_DECODER_OPTIONS)
         yield container, stream
+
+
+def _stated_size(url: str, index: int) -> tuple[int, int]:
+    """A stream's width and height, read with every decoder shut out, since one that meets the cap forgets them."""
+    with av.open(url, metadata_errors="ignore", options={"codec_whitelist": "none"}) as container:
+        stream = container.streams[index]
+        return (stream.width, stream.height) if isinstance(stream, av.VideoStream) else (0, 0)
 
 
 def format_name(container: InputContainer) -> str:

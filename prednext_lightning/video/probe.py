@@ -32,9 +32,9 @@ def probe(path: str | Path) -> VideoInfo:
     with reading(path):
         if Path(path).stat().st_size == 0:
             raise VideoError(path, "empty")
-    with open_video(path) as (container, stream):
-        if is_truncated(path, container, stream):
+        if is_truncated(path):
             raise VideoError(path, "truncated; fetch it again, or keep what is there with `ffmpeg -i IN -c copy OUT`")
+    with open_video(path) as (container, stream):
         stated_fps = float(stream.guessed_rate or 25)
         names = format_name(container), stream.codec_context.codec.canonical_name
         scan = _scan_packets(container, stream)

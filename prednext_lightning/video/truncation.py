@@ -1,30 +1,51 @@
-"""Telling a cut-off download from a short video. FFmpeg reads both to their end without complaint."""
+"""Telling a cut-off download from a short video. FFmpeg reads many of both to their end without complaint."""
 
+import os
 from pathlib import Path
+from typing import BinaryIO
 
-import av
-from av.container import InputContainer
-
-from prednext_lightning.video.container import format_name
-
-_MATROSKA_SEGMENT = b"\x18\x53\x80\x67"
+_MATROSKA, _MATROSKA_SEGMENT = b"\x1a\x45\xdf\xa3", b"\x18\x53\x80\x67"
+_UNKNOWN_AVI_LENGTH = 0xFFFFFFFF
 
 
-def is_truncated(path: str | Path, container: InputContainer, stream: av.VideoStream) -> bool:
-    """Whether the file ends before the data that its own structure points to."""
-    size = Path(path).stat().st_size
+def is_truncated(path: str | Path) -> bool:
+    """Whether an MP4, AVI or Matroska file ends inside a part whose length it states. Other formats state none."""
     with Path(path).open("rb") as file:
-        head = file.read(128)
-    kind = format_name(container)
-    entries = stream.index_entries
-    if kind == "mov":
-        return len(entries) > 0 and entries[-1].pos + entries[-1].size > size
-    if kind == "avi":
-        # Writers get the length wrong too, so the index, which comes last, must be lacking as well.
-        return int.from_bytes(head[4:8], "little") + 8 > size and len(entries) < stream.frames - 2
-    if kind == "matroska":
-        return _matroska_size(head) > size
-    return False
+        head, size = file.read(128), file.seek(0, os.SEEK_END)
+        if head[4:8] in (b"ftyp", b"moov", b"mdat", b"wide"):
+            return _cut_mp4_box(file, size) in (b"moov", b"moof", b"mdat")  # cameras append other things
+        if head[8:12] == b"AVI ":
+            return _cut_avi_chunk(file, size) == b"LIST"  # a cut in the index that follows loses no frame
+    return head.startswith(_MATROSKA) and _matroska_size(head) > size
+
+
+def _cut_mp4_box(file: BinaryIO, size: int) -> bytes | None:
+    position = 0
+    while file.seek(position) + 8 <= size:
+        header = file.read(16)
+        length = int.from_bytes(header[:4])
+        if length == 1:
+            length = int.from_bytes(header[8:])
+        if length < 8:  # 0 means "to the end"
+            return None
+        position += length
+        if position > size:
+            return header[4:8]
+    return None
+
+
+def _cut_avi_chunk(file: BinaryIO, size: int) -> bytes | None:
+    position = 0
+    while file.seek(position) + 8 <= size:
+        kind, length = file.read(4), int.from_bytes(file.read(4), "little")
+        if kind == b"RIFF":
+            length = 4  # step inside; writers get its own length wrong
+        if not kind.isalnum() or length == _UNKNOWN_AVI_LENGTH:
+            return None
+        if position + 8 + length > size:
+            return kind
+        position += 8 + length + length % 2
+    return None
 
 
 def _matroska_size(head: bytes) -> int:
@@ -34,5 +55,5 @@ def _matroska_size(head: bytes) -> int:
         return 0
     width = 9 - after[0].bit_length()  # an EBML number gives its width in its leading zeros
     unknown = (1 << 7 * width) - 1
-    length = int.from_bytes(after[:width], "big") & unknown
+    length = int.from_bytes(after[:width]) & unknown
     return 0 if length == unknown else len(before) + len(marker) + width + length

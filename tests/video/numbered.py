@@ -1,5 +1,7 @@
 """Videos whose frame i shows i in black and white blocks, so that a wrong frame cannot pass for the right one."""
 
+import cProfile
+from contextlib import contextmanager
 from fractions import Fraction
 
 import av
@@ -96,3 +98,11 @@ def plain_frames(path):
         frames = file.decode(file.streams.best("video"))
         pictures = [np.rot90(f.to_ndarray(format="rgb24", threads=1), f.rotation // 90) for f in frames]
     return np.stack(pictures).transpose(0, 3, 1, 2)
+
+
+@contextmanager
+def packets_decoded():
+    """Gives a function that tells how many packets were sent to a decoder inside the block."""
+    profile = cProfile.Profile()
+    with profile:
+        yield lambda: sum(row.callcount for row in profile.getstats() if "'decode' of 'av.packet" in str(row.code))
