@@ -56,7 +56,7 @@ def standardise_(features: Tensor, centre: Tensor | None = None) -> Tensor:
 
 
 def retrieve_(queries: Tensor, gallery: Tensor, k: int) -> tuple[Tensor, Tensor]:
-    """`nearest`, once each set is standardised in place. A single query takes the gallery's centre, or it would vanish."""
+    """`nearest`, once each set is standardised in place. A lone query would vanish, so it takes the other centre."""
     standardise_(queries, None if len(queries) > 1 else gallery.mean(dim=0))
     return nearest(queries, standardise_(gallery), k)
 

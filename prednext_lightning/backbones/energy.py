@@ -61,7 +61,7 @@ class EnergyMeter:
         self.clips += clips.shape[1]
 
     def layers(self) -> list[LayerEnergy]:
-        """Each convolution and Linear layer, then "total". That also holds products with no weights, as in attention."""
+        """Each convolution and Linear layer, then "total", which also holds weightless products such as attention."""
         return [
             LayerEnergy(
                 name or "total",

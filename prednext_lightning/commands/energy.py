@@ -64,7 +64,7 @@ def _table(layers: list[LayerEnergy], measured_on: str) -> str:
     return "\n".join(lines) + (
         f"\n\nFor one clip, as the mean of {measured_on}: {total.joules / total.relu_joules:.1%} of ReLU's energy.\n"
         f"A spike costs one accumulate (AC, {ACCUMULATE_JOULES * 1e12:g} pJ) at each synapse that it reaches, and a "
-        f"sum of n spikes costs n.\nA real value costs a multiply-accumulate (MAC, {MULTIPLY_ACCUMULATE_JOULES * 1e12:g} "
-        "pJ). With ReLU every synapse takes a MAC for every frame.\nNeuron updates, BatchNorm, pooling and memory "
-        "traffic are not counted."
+        "sum of n spikes costs n.\nA real value costs a multiply-accumulate "
+        f"(MAC, {MULTIPLY_ACCUMULATE_JOULES * 1e12:g} pJ). With ReLU every synapse takes a MAC for every frame.\n"
+        "Neuron updates, BatchNorm, pooling and memory traffic are not counted."
     )

@@ -12,6 +12,7 @@ import torch
 from lightning.pytorch.callbacks import ProgressBar, TQDMProgressBar
 from lightning.pytorch.loggers import Logger, TensorBoardLogger
 from lightning.pytorch.plugins import CheckpointIO
+from lightning.pytorch.strategies import DDPStrategy
 from lightning.pytorch.trainer.states import TrainerFn
 from lightning.pytorch.utilities.exceptions import SIGTERMException
 
@@ -65,6 +66,11 @@ class Trainer(pl.Trainer):
             log_every_n_steps=log_every_n_steps,
             **kwargs,
         )
+        repeatable = kwargs.get("deterministic") or self.strategy.root_device.type == "cpu"
+        if repeatable and isinstance(self.strategy, DDPStrategy) and self.num_nodes * self.num_devices > 2:
+            # DDP regroups the gradients after a process's first step. On three ranks or more that changes the order
+            # of their sums, and so the bits of a resumed run. This option is the one that stops the regrouping.
+            self.strategy._ddp_kwargs.setdefault("find_unused_parameters", True)
         self._logs = logger is not False and not self.fast_dev_run
         self._user_loggers = [] if isinstance(logger, bool) or not self._logs else _listed(logger)
 

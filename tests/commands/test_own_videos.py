@@ -24,7 +24,8 @@ from tests.commands.shell import BACKBONE, CLIP, HEADS, LAST, ONE_EPOCH, folder_
 def firing(shapes, tmp_path_factory):
     """Fine-tuned long enough for its BatchNorm statistics to settle, so that videos differ in their features."""
     out = tmp_path_factory.mktemp("firing")
-    prednext("fit", "--model", "Finetune", *BACKBONE, *folder_data(shapes), *CLIP, "--trainer.max_epochs", 10, out=out)
+    data = [*folder_data(shapes), *CLIP, "--data.size", 32]
+    prednext("fit", "--model", "Finetune", *BACKBONE, *data, "--trainer.max_epochs", 20, out=out)
     return out / LAST
 
 
@@ -147,7 +148,7 @@ def test_energy_equals_a_count_by_hand():
 
 def test_energy_prints_and_writes_its_table(firing, shapes, tmp_path, capsys):
     layers = energy(firing, shapes, tmp_path / "energy.csv", sample=2)
-    assert "2 clips of 3 frames at 16 px" in capsys.readouterr().out
+    assert "2 clips of 3 frames at 32 px" in capsys.readouterr().out
     with (tmp_path / "energy.csv").open(newline="") as file:
         assert [float(row["joules"]) for row in csv.DictReader(file)] == [layer.joules for layer in layers]
 

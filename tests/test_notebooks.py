@@ -1,0 +1,18 @@
+from pathlib import Path
+
+import nbformat
+import pytest
+from nbclient import NotebookClient
+
+NOTEBOOKS = Path(__file__).parent.parent / "notebooks"
+
+
+@pytest.mark.parametrize(
+    ("name", "shown"),
+    [("quick_start", "rank  similarity"), ("temporal_consistency", "image/png"), ("your_own_parts", "SaturatingLIF")],
+)
+def test_a_notebook_runs_to_its_result(name, shown, tmp_path, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    notebook = nbformat.read(NOTEBOOKS / f"{name}.ipynb", as_version=4)
+    NotebookClient(notebook, timeout=900, resources={"metadata": {"path": tmp_path}}).execute()
+    assert shown in str([cell.get("outputs") for cell in notebook.cells])
