@@ -15,6 +15,8 @@ COMMANDS = {
     "demo": "Pretrain, retrieve and fine-tune on generated videos, in a few minutes.",
     "fit": "Pretrain or fine-tune a model.",
     "test": "Score a fine-tuned checkpoint, or any checkpoint by retrieval.",
+    "study": "Run a grid of pretrain, fine-tune and retrieval chains, such as a table of the paper.",
+    "report": "Write one HTML page of tables and figures from run folders.",
     "embed": "Write one feature per video of a folder to an .npz file.",
     "search": "Find the embedded videos nearest to a query video.",
     "predict": "Label a video or a folder with a fine-tuned checkpoint, as a CSV file.",

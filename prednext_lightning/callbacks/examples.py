@@ -1,0 +1,112 @@
+"""Keep what a report needs to draw a test's features and retrieved videos, so that it needs no data and no model."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from lightning.pytorch import Callback, LightningModule, Trainer
+from numpy.typing import NDArray
+
+from prednext_lightning.data.table import VideoTable
+from prednext_lightning.errors import InputError
+from prednext_lightning.neighbours import FeatureBank
+from prednext_lightning.report.examples import Sample
+from prednext_lightning.video.augmentation import centre_crop
+from prednext_lightning.video.clips import fill_clips
+from prednext_lightning.video.container import VideoError
+from prednext_lightning.video.sampling import evenly
+
+_MAX_STEPS = 32
+_NEIGHBOURS = 3
+_FRAME_SIZE = 128
+
+
+class Examples(Callback):
+    """After a test, store a few videos' per-step features, and frames of a few queries and their nearest videos.
+
+    The videos are evenly spaced in the test list, so every model shows the same ones and none is picked for its result.
+
+    Args:
+        classes: How many classes to take videos from.
+        videos_per_class: How many videos of each.
+        queries: How many retrievals to keep frames of. With 0, a run's folder holds no picture from the data.
+    """
+
+    def __init__(self, classes: int = 8, videos_per_class: int = 6, queries: int = 6) -> None:
+        if classes < 1 or videos_per_class < 1 or queries < 0:
+            raise InputError(
+                f"Need classes >= 1, videos_per_class >= 1 and queries >= 0: got {classes}, {videos_per_class} and "
+                f"{queries}."
+            )
+        self.classes = classes
+        self.videos_per_class = videos_per_class
+        self.queries = queries
+        self._chosen: NDArray[np.int64] | None = None
+        self._bank: FeatureBank | None = None
+
+    def on_test_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self._chosen = self._bank = None
+        data: Any = getattr(pl_module, "datamodule", None)
+        if hasattr(data, "table") and not trainer.fast_dev_run:
+            labels = data.table("test").labels
+            members = (np.flatnonzero(labels == label) for label in _spread(np.unique(labels), self.classes))
+            self._chosen = np.sort(np.concatenate([_spread(each, self.videos_per_class) for each in members]))
+
+    def on_test_batch_end(
+        self,
+        trainer: Trainer,
+        pl_module: LightningModule,
+        outputs: Any,
+        batch: Any,
+        batch_idx: int,
+        dataloader_idx: int = 0,
+    ) -> None:
+        is_gallery = dataloader_idx < len(trainer.num_test_batches) - 1
+        if self._chosen is None or is_gallery or not (isinstance(outputs, dict) and "features" in outputs):
+            return
+        features = outputs["features"]
+        middle_clip = features[:_MAX_STEPS, :, features.shape[2] // 2].transpose(0, 1)
+        if self._bank is None:
+            self._shape = middle_clip.shape[1:]
+            self._bank = FeatureBank(len(self._chosen), self._shape.numel(), features.device, torch.float32)
+        chosen, index = torch.as_tensor(self._chosen, device=features.device), batch["index"]
+        wanted = batch["scored"] & torch.isin(index, chosen)
+        self._bank.add(torch.searchsorted(chosen, index), middle_clip.flatten(1), batch["labels"], wanted)
+
+    def on_test_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        if self._bank is None:
+            return
+        features, labels, _ = self._bank.finish()  # On every rank, since it gathers.
+        self._bank = None
+        if trainer.is_global_zero:
+            model: Any = pl_module
+            classes = np.array(model.datamodule.classes)[labels.cpu().numpy()]
+            steps = features.unflatten(1, self._shape).cpu().numpy()
+            sample = Sample(steps, classes, *self._retrievals(model.datamodule, getattr(model, "neighbours", None)))
+            model.results["examples"] = sample.write(Path(trainer.default_root_dir))
+
+    def _retrievals(self, data: Any, neighbours: Any) -> tuple[NDArray[np.uint8], NDArray[np.str_], NDArray[Any]]:
+        if neighbours is None or not self.queries:
+            return np.empty(0, np.uint8), np.empty(0, str), np.empty(0)
+        queries, found, similarities = (each.cpu().numpy() for each in neighbours)
+        test, train = data.table("test"), data.table("train")
+        rows = _spread(np.argsort(test.labels[queries], kind="stable"), self.queries)
+        videos = [[(test, queries[row]), *((train, index) for index in found[row, :_NEIGHBOURS])] for row in rows]
+        frames = np.array([[_middle_frame(table, index, data.backend) for table, index in row] for row in videos])
+        classes = np.array([[data.classes[table.labels[index]] for table, index in row] for row in videos])
+        return frames, classes, similarities[rows, :_NEIGHBOURS]
+
+
+def _spread(items: NDArray[np.int64], count: int) -> NDArray[np.int64]:
+    return items[evenly(len(items), min(count, len(items)))]
+
+
+def _middle_frame(table: VideoTable, index: int, backend: Any) -> NDArray[np.uint8]:
+    video = table.video(index, None)
+    frame = torch.zeros(1, 1, _FRAME_SIZE, _FRAME_SIZE, 3, dtype=torch.uint8)
+    middle = video.timeline[evenly(len(video.timeline), 1)][None]
+    with suppress(VideoError):  # A black frame is better than losing the test's scores.
+        fill_clips(frame, video.path, video.info, middle, [centre_crop(*video.info.shape)], backend)
+    return frame[0, 0].numpy()

@@ -1,0 +1,127 @@
+"""`prednext study`: every row of a YAML grid, for every seed, each command once."""
+
+import logging
+import shlex
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+import prednext_lightning
+from prednext_lightning.commands.arguments import config_path, with_config_paths
+from prednext_lightning.commands.report import report as write_report
+from prednext_lightning.commands.run import PredNextCLI, run
+from prednext_lightning.errors import InputError, TrainingError
+from prednext_lightning.report.manifest import MANIFEST, Manifest
+from prednext_lightning.study.execution import execute
+from prednext_lightning.study.file import Study, parse_layer, read_overlay, require_known
+from prednext_lightning.study.identity import digest
+from prednext_lightning.study.plan import Config, Job, Plan
+
+log = logging.getLogger(__name__)
+
+
+def study(
+    files: list[str],
+    root: dict[str, Path] | None = None,
+    weights: dict[str, str] | None = None,
+    options: str = "",
+    rows: str = "",
+    seeds: str = "",
+    without: str = "",
+    out: Path = Path("studies"),
+    print_commands: bool = False,
+    report: bool = True,
+) -> Path:
+    """Run a grid of pretrain, fine-tune and retrieval chains. What has finished is skipped, and the rest resumes.
+
+    Args:
+        files: The study, then any overlays. Each is a YAML file or a shipped one: table3 to table7, figure6, laptop.
+        root: Each data set's folder, as in --root.ucf101 DIR.
+        weights: Other weights for a name that the study defines, as in --weights.imagenet FILE.
+        options: More options for every command, in quotes, as in "--config one_gpu".
+        rows: Only these rows, separated by commas. Case and punctuation do not matter, and * matches anything.
+        seeds: These seeds in place of the study's, separated by commas.
+        without: Leave out all that needs these data sets, separated by commas.
+        out: Holds the runs. Studies with the same folder share the runs that they have in common.
+        print_commands: Run nothing, and print a line for each unfinished job: its name, the job that it waits for
+            or "-", and its command, separated by tabs.
+        report: End by writing the study's report.
+
+    Returns:
+        The study's own folder, which `prednext report` takes.
+    """
+    paths = [config_path(str(file)) for file in files]
+    roots = {name: shlex.join(["--data.root", str(Path(path).absolute())]) for name, path in (root or {}).items()}
+    numbers = [int(seed) if seed.isdecimal() else seed for seed in _split(seeds)]
+    given = parse_layer({"data": roots, "weights": weights, "options": options}, "The command line")
+    grid = Study.read(paths[0], [*map(read_overlay, paths[1:]), given])
+    require_known(_split(without), grid.shared.data, "data set")
+
+    out = Path(out).expanduser().resolve()
+    plan = Plan(grid, out / "runs", _resolve)
+    for seed in parse_layer({"seeds": numbers}, "--seeds").seeds or grid.seeds:
+        for row in grid.pick(_split(rows)):
+            plan.add(row, seed, _split(without))
+    if not plan.jobs:
+        raise InputError(f"These rows have nothing to run without {without}.")
+    folder = out / "-".join(path.stem for path in paths)
+    _record(plan, folder)
+
+    jobs = [job for job in plan.jobs.values() if not job.is_finished()]
+    log.info("%d of the study's %d jobs have finished.", len(plan.jobs) - len(jobs), len(plan.jobs))
+    if print_commands:
+        _print(jobs)
+        return folder
+    failures = execute(jobs, run)
+    if report and any(job.is_finished() for job in plan.jobs.values()):
+        write_report([folder], folder / "report")
+    if failures:
+        listed = "".join(f"\n  {name}: {reason}" for name, reason in failures.items())
+        raise TrainingError(f"{len(failures)} of the jobs failed, and what builds on them did not run:{listed}")
+    return folder
+
+
+def _record(plan: Plan, folder: Path) -> None:
+    """Write the manifest. Rows and seeds that were picked in earlier calls stay in it, unless the study has changed."""
+    definition = digest(asdict(plan.study))
+    entries = plan.entries
+    if (folder / MANIFEST).exists() and (earlier := Manifest.read(folder)).definition == definition:
+        planned = {(entry.row, entry.seed) for entry in entries}
+        entries = [entry for entry in earlier.entries if (entry.row, entry.seed) not in planned] + entries
+    order = {row.name: place for place, row in enumerate(plan.study.rows)}
+    Manifest(definition, sorted(entries, key=lambda entry: (order[entry.row], entry.seed))).write(folder)
+
+
+def _print(jobs: Sequence[Job]) -> None:
+    waiting = {job.key for job in jobs}
+    for job in jobs:
+        after = job.after.folder.name if job.after is not None and job.after.key in waiting else "-"
+        print(job.folder.name, after, shlex.join(["prednext", *job.args]), sep="\t")
+
+
+def _split(names: str) -> list[str]:
+    return [name.strip() for name in names.split(",") if name.strip()]
+
+
+def _resolve(args: Sequence[str]) -> Config:
+    for name in prednext_lightning.__all__:
+        getattr(prednext_lightning, name)  # The parser finds a class by its bare name once it is imported.
+    command, *options = with_config_paths(args)
+    cli = _ParseOnly(command, [*options, "--ckpt_path", "null"])
+    return yaml.safe_load(cli._parser(command).dump(cli.config[command], skip_none=False))
+
+
+class _ParseOnly(PredNextCLI):
+    """Checks options as `fit` and `test` do, and builds nothing."""
+
+    def _set_seed(self) -> None:
+        pass
+
+    def instantiate_classes(self) -> None:
+        pass
+
+    def _run_subcommand(self, subcommand: Any) -> None:
+        pass

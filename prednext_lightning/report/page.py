@@ -1,0 +1,86 @@
+"""The HTML page. It holds its own pictures and downloads, runs no script and loads nothing."""
+
+import base64
+from collections.abc import Mapping
+from html import escape
+
+from prednext_lightning import __version__
+from prednext_lightning.report import tables
+from prednext_lightning.report.parts import Picture, Table
+
+_STYLE = """
+body { margin: 0 auto; max-width: 1040px; padding: 40px 24px 80px; background: #fff; color: #1d2330;
+  font: 16px/1.5 system-ui, -apple-system, "Segoe UI", sans-serif; overflow-wrap: anywhere; }
+h1 { margin: 0; font-size: 2rem; letter-spacing: -0.02em; }
+h2 { margin: 56px 0 0; padding-bottom: 6px; border-bottom: 2px solid #1d2330; font-size: 1.4rem; }
+h3 { margin: 32px 0 8px; font-size: 1.15rem; }
+a { color: #2463b0; text-decoration: none; }
+a:hover { text-decoration: underline; }
+nav { display: flex; flex-wrap: wrap; gap: 4px 20px; margin-top: 16px; }
+figure { margin: 32px 0; break-inside: avoid; }
+img { display: block; width: 100%; }
+.note { margin: 8px 0; color: #596275; font-size: 0.88rem; }
+.note a { margin-left: 6px; white-space: nowrap; }
+.scroll { overflow-x: auto; }
+table { width: 100%; border-collapse: collapse; font-variant-numeric: tabular-nums; overflow-wrap: normal; }
+th, td { padding: 6px 12px; border-bottom: 1px solid #e8ebf0; text-align: left; }
+th { border-bottom-color: #98a2b3; font-size: 0.88rem; vertical-align: bottom; }
+td.text { min-width: 10em; }
+.number { text-align: right; }
+td.number { white-space: nowrap; }
+tbody tr:hover { background: #f5f7fa; }
+details { margin: 16px 0; }
+summary { color: #2463b0; cursor: pointer; }
+"""
+_DOWNLOADS = {"csv": ("CSV", "text/csv"), "tex": ("LaTeX", "text/plain")}
+
+
+def picture(part: Picture, name: str, png: bytes) -> str:
+    """A figure with its caption."""
+    image = f'<img alt="{escape(part.title)}" src="{_data_url("image/png", png)}">'
+    where = f"<code>figures/{escape(name)}.pdf</code>"
+    return f'<figure>{image}\n<figcaption class="note">{escape(part.caption)} Also in {where}.</figcaption></figure>'
+
+
+def table(part: Table, name: str, files: Mapping[str, bytes]) -> str:
+    """A table with its caption, and its files, by suffix, to download."""
+    links = "".join(
+        f' <a download="{escape(name)}.{suffix}" href="{_data_url(kind, files[suffix])}">{title}</a>'
+        for suffix, (title, kind) in _DOWNLOADS.items()
+    )
+    body = f'<div class="scroll">{tables.html(part)}</div>\n<p class="note">{escape(part.caption)}{links}</p>'
+    if part.folded:
+        return f"<details><summary>Table: {escape(part.title)}</summary>\n{body}</details>"
+    return f"<h3>{escape(part.title)}</h3>\n{body}"
+
+
+def page(title: str, summary: str, sections: Mapping[str, list[str]]) -> str:
+    """The whole document, from each section's pieces of HTML."""
+    links = "".join(f'<a href="#section{number}">{heading}</a>' for number, heading in enumerate(sections))
+    body = "\n".join(
+        f'<section id="section{number}"><h2>{heading}</h2>\n' + "\n".join(pieces) + "</section>"
+        for number, (heading, pieces) in enumerate(sections.items())
+    )
+    return f"""<!doctype html>
+<html lang="en">
+<head>
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
+<title>{escape(title)}</title>
+<style>{_STYLE}</style>
+</head>
+<body>
+<header><h1>{escape(title)}</h1>
+<p class="note">{escape(summary)} Written by prednext_lightning {__version__}.</p>
+<nav>{links}</nav></header>
+<main>
+{body}
+</main>
+</body>
+</html>
+"""
+
+
+def _data_url(kind: str, content: bytes) -> str:
+    return f"data:{kind};base64,{base64.b64encode(content).decode()}"

@@ -1,0 +1,119 @@
+"""What a report is made of, and the look that its figures share."""
+
+import math
+import textwrap
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from prednext_lightning.report.methods import mean_and_spread
+
+INK, MUTED, RIGHT, WRONG = "#1d2330", "#667085", "#12876f", "#d1495b"
+COLOURS = ("#2463b0", "#e8791a", "#12876f", "#c7375f", "#7b5cc4", "#8a5a33", "#3fb4d8", "#b5a400", "#e883c0", "#667085")
+STYLE = {
+    "font.size": 11,
+    "text.parse_math": False,  # A user's "$" stays text.
+    "pdf.fonttype": 42,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.edgecolor": "#98a2b3",
+    "axes.titlesize": 12,
+    "axes.titlelocation": "left",
+    "axes.axisbelow": True,
+    "figure.titlesize": 14,
+    "figure.titleweight": "bold",
+    "grid.color": "#e8ebf0",
+    "legend.frameon": False,
+    "lines.linewidth": 2,
+    **dict.fromkeys(("text.color", "axes.labelcolor", "xtick.labelcolor", "ytick.labelcolor"), INK),
+    **dict.fromkeys(("xtick.color", "ytick.color"), "#98a2b3"),
+}
+WIDTH = 11.0  # inches; at this width the text reads on a slide
+
+
+class Estimate(NamedTuple):
+    """A table's cell: a percentage, with its standard deviation over seeds if there are several."""
+
+    mean: float
+    spread: float | None = None
+    digits: int = 1
+
+    @classmethod
+    def of(cls, by_seed: Sequence[float]) -> "Estimate | None":
+        """None if no seed has a value."""
+        if not len(by_seed):
+            return None
+        mean, spread = mean_and_spread(by_seed)
+        return cls(float(mean), None if spread is None else float(spread))
+
+    def __str__(self) -> str:
+        return " ± ".join(f"{each:.{self.digits}f}" for each in (self.mean, self.spread) if each is not None)
+
+
+@dataclass
+class Table:
+    """`name` is the stem of its files. With `folded`, the page shows it only on request."""
+
+    name: str
+    title: str
+    header: list[str]
+    rows: list[list[str | int | Estimate | None]]
+    caption: str = ""
+    folded: bool = False
+
+
+@dataclass
+class Picture:
+    """`name` is the stem of its files."""
+
+    name: str
+    title: str
+    figure: Figure
+    caption: str
+
+
+class Pens:
+    """Gives each label one colour and one kind of line throughout a report."""
+
+    def __init__(self) -> None:
+        self._numbers: dict[str, int] = {}
+
+    def __call__(self, label: str) -> dict[str, Any]:
+        turn, colour = divmod(self._numbers.setdefault(label, len(self._numbers)), len(COLOURS))
+        return {"color": COLOURS[colour], "linestyle": ("-", "--", ":", "-.")[turn % 4]}
+
+
+def panels(title: str, count: int, columns: int, height: float, extra: float = 0.0) -> tuple[Figure, list[Axes]]:
+    """A titled figure with `count` panels, each `height` inches high, and `extra` inches for a legend."""
+    columns = min(columns, count)
+    rows = math.ceil(count / columns)
+    figure = Figure((WIDTH, 0.5 + rows * height + extra), layout="constrained")
+    figure.suptitle(wrapped(title, 90), x=0.005, ha="left")
+    return figure, [figure.add_subplot(rows, columns, place + 1) for place in range(count)]
+
+
+def legend_height(labels: Iterable[str]) -> float:
+    """The inches that `legend` needs for these labels."""
+    labels = list(labels)
+    return 0.15 + 0.25 * math.ceil(len(labels) / _legend_columns(labels))
+
+
+def legend(figure: Figure, handles: dict[str, Any]) -> None:
+    """One legend under all panels."""
+    box = figure.legend(
+        handles.values(), ["x"] * len(handles), loc="outside lower center", ncols=_legend_columns(handles)
+    )
+    for text, label in zip(box.get_texts(), handles, strict=True):
+        text.set_text(label)  # Only now, since matplotlib hides a label that starts with an underscore.
+
+
+def wrapped(text: str, width: int) -> str:
+    """On at most two lines."""
+    return textwrap.fill(text, width, max_lines=2, placeholder="…")
+
+
+def _legend_columns(labels: Iterable[str]) -> int:
+    return max(1, min(6, 115 // (max(map(len, labels)) + 7)))

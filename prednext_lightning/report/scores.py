@@ -1,0 +1,151 @@
+"""The scores of all methods on one test set: overall, beside the paper's, and class by class."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from prednext_lightning.report import paper
+from prednext_lightning.report.methods import Method
+from prednext_lightning.report.parts import INK, Estimate, Pens, Picture, Table, legend, legend_height, panels, wrapped
+from prednext_lightning.report.runs import Evaluation
+
+Tested = Method[Evaluation]
+
+# The first that a test has is its main score.
+_TITLES = {
+    "top1": "Top-1",
+    "top5": "Top-5",
+    **{f"recall@{k}": f"R@{k}" for k in (1, 5, 10, 20)},
+    "consistency": "Consistency",
+}
+_METHODS_BY_CLASS = 4
+_NAMED_CLASSES = 101
+
+
+def overall(name: str, title: str, methods: Sequence[Tested], pens: Pens) -> Iterator[Table | Picture]:
+    """The table of scores, and a chart of the main one and of consistency."""
+    scores = [score for score in _TITLES if any(_values(method, score) for method in methods)]
+    if not scores:
+        return
+    papers = [_paper_scores(method) for method in methods]
+    columns = [
+        (score, ours) for score in scores for ours in (True, False) if ours or any(score in each for each in papers)
+    ]
+    header = ["Method", "Seeds", *(_TITLES[score] + ("" if ours else ", paper") for score, ours in columns)]
+    table = Table(name, title, header, [], _caption(methods))
+    for method, theirs in zip(methods, papers, strict=True):
+        cells = [Estimate.of(_values(method, score)) if ours else theirs.get(score) for score, ours in columns]
+        table.rows.append([_marked(method), len(method.runs), *cells])
+    yield table
+
+    drawn = list(dict.fromkeys([scores[0], *({"consistency"} & set(scores))]))
+    figure, axes = panels(title, len(drawn), 2, 0.8 + 0.42 * len(methods))
+    for panel, score in zip(axes, drawn, strict=True):
+        _bars(panel, methods, score, [each.get(score) for each in papers], pens)
+        panel.set_yticks(range(len(methods)), [wrapped(_marked(each), 44) * (panel is axes[0]) for each in methods])
+    marks = "Bars are means, dots are seeds" + (", and diamonds are the paper's figures." if any(papers) else ".")
+    yield Picture(name, title, figure, marks)
+
+
+def by_class(name: str, title: str, methods: Sequence[Tested], pens: Pens) -> Iterator[Table | Picture]:
+    """Each class's main score: a chart of the best few methods, and a table of all."""
+    score, counts = main_score(methods[0]), methods[0].runs[0].results.get("per_class")
+    if not counts or score is None:
+        return
+    title = f"{title}: {_TITLES[score]} by class"
+    values = {
+        method.label: np.array([[100 * run.results["per_class"][c][score] for c in counts] for run in method.runs])
+        for method in methods
+    }
+    best = [method.label for method in best_first(methods)[:_METHODS_BY_CLASS]]
+    order = np.argsort(-values[best[0]].mean(axis=0), kind="stable")
+    figure, (panel,) = panels(title, 1, 1, 4.2, legend_height(best))
+    handles = {}
+    for place, label in enumerate(best):
+        size = np.clip(400 / len(counts), 2, 9)
+        x = np.arange(len(order)) + 0.12 * (place - (len(best) - 1) / 2)
+        marks = panel.plot(x, values[label].mean(axis=0)[order], "osD^"[place], ms=size, color=pens(label)["color"])
+        handles[label] = marks[0]
+    panel.set(ylim=(-4, 104), xlim=(-0.7, len(order) - 0.3), ylabel=f"{_TITLES[score]} (%)")
+    panel.grid()
+    if len(counts) <= _NAMED_CLASSES:
+        names, few = [each[:28] for each in np.array(list(counts))[order]], len(counts) <= 20
+        slant = {"rotation": 30, "ha": "right", "rotation_mode": "anchor"} if few else {"rotation": 90}
+        panel.set_xticks(range(len(order)), names, fontsize=np.clip(620 / len(counts), 6, 11), **slant)
+    else:
+        panel.set_xlabel("Classes, easiest first")
+    legend(figure, handles)
+    which = f"The {len(best)} best of {len(methods)} methods. " if len(best) < len(methods) else ""
+    yield Picture(name, title, figure, f"{which}Means over seeds, with the classes sorted by the best method's score.")
+
+    table = Table(name, title, ["Class", "Videos", *values], [], folded=True)
+    for place, (each, scored) in enumerate(counts.items()):
+        table.rows.append([each, scored["videos"], *(Estimate.of(v[:, place]) for v in values.values())])
+    yield table
+
+
+def main_score(method: Tested) -> str | None:
+    """Top-1 accuracy, or R@1."""
+    return next((score for score in _TITLES if score in method.runs[0].results), None)
+
+
+def best_first(methods: Sequence[Tested]) -> list[Tested]:
+    """By the mean of the main score."""
+    return sorted(methods, key=lambda method: -np.mean(_values(method, main_score(method) or "") or [0]))
+
+
+def _values(method: Tested, score: str) -> list[float]:
+    """Each seed's percentage, or none unless every seed has one."""
+    key = "consistency_error" if score == "consistency" else score
+    if not all(key in run.results for run in method.runs):
+        return []
+    return [100 * (run.results[key] if key == score else 1 - run.results[key]) for run in method.runs]
+
+
+def _paper_scores(method: Tested) -> dict[str, Estimate]:
+    figures = reversed(paper.published(method.steps))
+    return {
+        score: Estimate(round(100 * value, 2), digits=1 if score == "consistency" else 2)
+        for each in figures
+        for score, value in each.scores.items()
+    }
+
+
+def _marked(method: Tested) -> str:
+    return method.label + (" †" if method.steps[-1].get("seen_videos") else "")
+
+
+def _caption(methods: Sequence[Tested]) -> str:
+    results = methods[0].runs[0].results
+    notes = [f"Percent, on {results.get('videos')} test videos: mean ± standard deviation over seeds."]
+    if any(_values(method, "consistency") for method in methods):
+        notes.append("Consistency is the mean cosine between the features of two time steps of a clip.")
+    if any(method.steps[-1].get("seen_videos") for method in methods):
+        notes.append("† Trained on some of the test videos, so its scores are too high.")
+    if sources := dict.fromkeys(each.source for method in methods for each in paper.published(method.steps)[:1]):
+        notes.append(f"The paper's figures stand where the protocol is the same; they are from {'; '.join(sources)}.")
+    elif reasons := min(filter(None, (paper.departures(method.steps) for method in methods)), key=len, default=[]):
+        more = f"; and {len(reasons) - 3} more" if len(reasons) > 3 else ""
+        notes.append(f"The paper's figures are left out, since its protocol differs: {'; '.join(reasons[:3])}{more}.")
+    return " ".join(notes)
+
+
+def _bars(panel: Axes, methods: Sequence[Tested], score: str, papers: list[Estimate | None], pens: Pens) -> None:
+    for place, (method, theirs) in enumerate(zip(methods, papers, strict=True)):
+        values = _values(method, score)
+        if (ours := Estimate.of(values)) is None:
+            continue
+        panel.barh(place, ours.mean, 0.66, color=pens(method.label)["color"])
+        if len(values) > 1:
+            panel.plot(values, [place] * len(values), "o", ms=5, mfc="white", mec=INK, mew=0.8)
+        if theirs is not None:
+            (mark,) = panel.plot(theirs.mean, place, "D", ms=6, color=INK, mec="white", mew=0.8)
+            panel.legend([mark], ["Paper"], loc="lower right", bbox_to_anchor=(1, 1), borderpad=0, handletextpad=0)
+        end = max(*values, theirs.mean if theirs else 0)
+        panel.annotate(str(ours), (end, place), (7, 0), textcoords="offset points", va="center")
+    panel.margins(x=0.25)
+    panel.set_xticks([tick for tick in panel.get_xticks() if 0 <= tick <= min(100, panel.get_xlim()[1])])
+    panel.set(title=f"{_TITLES[score]} (%)", ylim=(len(methods) - 0.4, -0.6), xlim=(0, None))
+    panel.tick_params(axis="y", length=0)
+    panel.grid(axis="x")

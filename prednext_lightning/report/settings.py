@@ -1,0 +1,76 @@
+"""What was done to a model, as one flat dictionary for each training and for the test, and what to call it."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+Settings = dict[str, Any]  # by option name, as in "model.backbone.width"
+
+# Where weights lay, and what changes no number. The optimiser's settings are taken as resolved, not as given.
+_LEFT_OUT = {"pretrained", "recompute", "allow_seen_videos", "test_clips"}
+_STANDING_ELSEWHERE = {"seed", "model.lr", "model.weight_decay", "model.warmup"}
+_TEST_KEYS = ("model", "videos", "gallery_videos", "seen_videos", "clips")
+_SHORT_NAMES = {"BarlowTwins": "Barlow Twins", "ForcedConsistency": "forced consistency"}
+
+
+def training_settings(training: dict[str, Any]) -> Settings:
+    """From one entry of a checkpoint's history."""
+    rest = {key: value for key, value in training.items() if key != "optimiser"}
+    return _flat(training.get("optimiser", {}) | rest)
+
+
+def scoring_settings(results: dict[str, Any]) -> Settings:
+    """From a `results.json`."""
+    data = {key: value for key, value in results.get("data", {}).items() if key != "splits"}
+    return _flat({key: results[key] for key in _TEST_KEYS if key in results} | {"data": data | results.get("clip", {})})
+
+
+def method_name(history: Sequence[Settings]) -> str:
+    """Such as "SimCLR + PredNext → fine-tuned"."""
+    names: list[str] = []
+    for step in history:
+        if step.get("lr") == 0:
+            names.append("statistics updated" if names else "Untrained")
+        elif "weights" in step:
+            names.append(step["weights"].replace("\\", "/").rpartition("/")[2])
+        elif step.get("model.linear_probe"):
+            names.append("linear probe" if names else "Random weights → linear probe")
+        elif step["model"] == "Finetune":
+            names.append("fine-tuned" if names else "Supervised")
+        else:
+            names.append(_objective_name(step))
+    return " → ".join(names) or "Random weights"
+
+
+def data_name(step: Settings) -> str:
+    """Such as "UCF101, split 1"."""
+    name = step.get("data.name", "your data")
+    return f"{name}, split {step['data.split']}" if "data.split" in step else name
+
+
+def _objective_name(step: Settings) -> str:
+    losses = (value for key, value in step.items() if key.rstrip(".0123456789") == "model.auxiliary" and value)
+    classes = [name.rpartition(".")[2] for name in (step["model"], *losses)]
+    if classes[0] == "SimSiam" and step.get("data.augmentation.independent_starts"):
+        classes[0] = "CVRL" if step.get("data.augmentation.blur") else "ρ-SimSiam"
+    return " + ".join(_SHORT_NAMES.get(name, name) for name in classes)
+
+
+def _flat(nested: dict[str, Any]) -> Settings:
+    return {
+        name: value
+        for name, value in _leaves(nested, "")
+        if name not in _STANDING_ELSEWHERE and name.rpartition(".")[2] not in _LEFT_OUT
+    }
+
+
+def _leaves(value: Any, name: str) -> Iterator[tuple[str, Any]]:
+    if isinstance(value, list) and value and all(isinstance(item, dict) for item in value):
+        value = value[0] if len(value) == 1 else dict(enumerate(value))
+    if not isinstance(value, dict):
+        yield name, list(value) if isinstance(value, tuple) else value
+        return
+    if path := value.get("class_path"):
+        yield name, path.rpartition(".")[2] if path.startswith("prednext_lightning.") else path
+        value = value.get("init_args", {})
+    for key, item in value.items():
+        yield from _leaves(item, f"{name}.{key}".lstrip("."))
