@@ -110,8 +110,8 @@ def main() -> None:
             enlarge(source, large / source.name)
     print("| Files | Clip | decord + torchvision | Ours | Of that, the decoder | Ratio |")
     print("|---" * 6 + "|")
-    compare("UCF101", args.data / "ucf101-sample/UCF-101", UCF101_CLIP, repeats=6)
-    compare("Kinetics", kinetics, KINETICS_CLIP, repeats=32)
+    compare("UCF101", args.data / "ucf101-sample/UCF-101", UCF101_CLIP, repeats=10)
+    compare("Kinetics", kinetics, KINETICS_CLIP, repeats=22)
     compare("720p H.264", large, UCF101_CLIP, repeats=11)
     compare("720p H.264", large, KINETICS_CLIP, repeats=11)
 

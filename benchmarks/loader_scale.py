@@ -1,4 +1,4 @@
-"""What size costs: a start on 240,000 listed videos, a worker's memory, and one clip from a two-hour file.
+"""What size costs: a second start on 240,000 listed videos, a worker's memory, and one clip from a two-hour file.
 
     python -m benchmarks.loader_scale
 
@@ -14,11 +14,12 @@ import timeit
 from functools import partial
 from itertools import islice
 from pathlib import Path
+from unittest import mock
 
 import decord
 import torch
 
-from prednext_lightning.data import ClipRequest, Kinetics
+from prednext_lightning.data import ClipRequest, Kinetics, index
 from prednext_lightning.video import count_frames, read_frames
 from tests.video.numbered import numbered, remux
 
@@ -83,9 +84,11 @@ def main() -> None:
     root = args.scratch / str(args.videos) / "kinetics"
     if not root.exists():
         write_kinetics(root, args.videos)
-        print(f"First start on {args.videos} videos: {start(root)[1]:.0f} s")
+        record = index._probe_one(str(root.parent / "0.mp4"))
+        with mock.patch.object(index, "_probe_all", lambda paths: [record] * len(paths)):  # they are all alike
+            start(root)
     data, seconds = start(root)
-    print(f"A later start: {seconds:.1f} s")
+    print(f"A second start on {args.videos} videos: {seconds:.1f} s")
     worker_memory(data, args.samples)
     long_file(args.scratch)
 

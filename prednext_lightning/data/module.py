@@ -161,7 +161,7 @@ class VideoDataModule(LightningDataModule, ABC):
         """Make a `TrainBatch` or an `EvalBatch` from a loader's batch, on the device that holds it."""
         if "bytes_refused" in batch:
             raise InputError(
-                f"There is no room for a batch of {batch['bytes_refused'] / 1e6:.0f} MB; each worker keeps one or two "
+                f"There is no room for a batch of {batch['bytes_refused'] / 1e6:.0f} MB; each worker keeps two or three "
                 "in shared memory. Enlarge /dev/shm (docker run --shm-size), or lower --data.num_workers or "
                 "--data.batch_size."
             )

@@ -1,15 +1,17 @@
 """The datasets that workers run. A failure travels as text in the batch, so that the main process can judge it."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.utils.data import default_collate
+from torch.utils.data import default_collate, get_worker_info
 
+from prednext_lightning.data.buffers import Lender
 from prednext_lightning.data.catalogue import Split
 from prednext_lightning.data.order import Draw, Visit
 from prednext_lightning.data.request import ClipRequest
@@ -34,6 +36,7 @@ class Samples(ABC):
     clip: ClipSettings
     request: ClipRequest
     backend: Backend
+    lender: Lender = field(default_factory=Lender, kw_only=True)
 
     @property
     @abstractmethod
@@ -45,14 +48,14 @@ class Samples(ABC):
         """Fill one sample's `pixels`, and return the rest of it."""
 
     def __getitems__(self, keys: Sequence[Any]) -> dict[str, Any]:
-        blank = torch.zeros(*self.shape, self.clip.size, self.clip.size, 3, dtype=torch.uint8)
+        shape = (len(keys), *self.shape, self.clip.size, self.clip.size, 3)
         try:
-            # In a worker this is shared memory. Decoding straight into it halves the worker's page faults and memory.
-            pixels = default_collate([blank] * len(keys))
+            loan = self.lender.lend(shape) if get_worker_info() else None
+            pixels = loan.tensor if loan else torch.empty(shape, dtype=torch.uint8)
         except RuntimeError:
-            return {"bytes_refused": len(keys) * blank.numel()}
+            return {"bytes_refused": math.prod(shape)}
         rows = [self.load(key, row) for key, row in zip(keys, pixels, strict=True)]
-        return default_collate(rows) | {"pixels": pixels}
+        return default_collate(rows) | {"pixels": loan or pixels}
 
 
 @dataclass(frozen=True)
@@ -128,5 +131,6 @@ class EvaluationSamples(Samples):
             fill_clips(pixels, video.path, video.info, video.timeline[steps], crops, self.backend)
         except VideoError as error:
             failed = video.path + SEPARATOR + error.reason
+            pixels.zero_()
         scored = not (failed or key.padding)
         return {"labels": video.label, "index": key.index, "scored": scored, "failed": failed, "split": self.split}

@@ -55,7 +55,9 @@ class _Resizer:
             return
         # torch's vectorised resize needs uint8 in dense channels-last memory.
         boxes = torch.from_numpy(self.boxes[: len(self.places)]).permute(0, 3, 1, 2)
-        resized = interpolate(boxes, self.out.shape[1:3], mode="bilinear", antialias=True)
+        # Left alone, torch takes the slow horizontal pass first, when there are still more rows to pass over.
+        lowered = interpolate(boxes, (self.out.shape[1], self.crop.width), mode="bilinear", antialias=True)
+        resized = interpolate(lowered, self.out.shape[1:3], mode="bilinear", antialias=True)
         if self.crop.flip:
             resized = resized.flip(3)
         for places, picture in zip(self.places, resized.permute(0, 2, 3, 1).numpy(), strict=True):

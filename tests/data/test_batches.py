@@ -3,6 +3,7 @@
 import json
 from dataclasses import replace
 from datetime import timedelta
+from multiprocessing.reduction import ForkingPickler
 from unittest.mock import Mock
 
 import lightning.pytorch as pl
@@ -12,6 +13,7 @@ import torch
 from torch.utils.data import DataLoader
 
 from prednext_lightning.data import Augmentation, ClipRequest, VideoFolder, machine, samples
+from prednext_lightning.data.buffers import Lender
 from prednext_lightning.errors import InputError
 from prednext_lightning.video import VideoError
 from tests.data.support import LABELLED, SMALL, WHOLE, batches, put, ready, shown, spoil, video_bytes
@@ -140,13 +142,25 @@ def test_too_many_failures_stop_training_with_a_clean_message(root, spoilt):
         epoch(data)
 
 
-def test_no_room_in_shared_memory(root, monkeypatch):
-    def refuse(batch):
-        raise RuntimeError("unable to allocate shared memory(shm)")
+def test_a_workers_buffer_is_used_again_only_when_no_view_of_it_is_left(root):
+    data = ready(VideoFolder(root, **SMALL | {"clips_per_video": 4}))
+    expected = [batch["pixels"][1] for batch in data.train_dataloader()]
+    data.num_workers = 1
+    kept = [batch["pixels"][1] if step % 3 == 0 else None for step, batch in enumerate(data.train_dataloader())]
+    torch.testing.assert_close(kept[::3], expected[::3])
 
-    monkeypatch.setattr(samples, "default_collate", refuse)
+    lender = Lender()
+    first, second = lender.lend((2, 3)), lender.lend((2, 3))
+    view = ForkingPickler.loads(ForkingPickler.dumps(first))[0]
+    assert lender.lend((1,)) not in (first, second)
+    del view
+    assert lender.lend((5,)) is first
+
+
+def test_no_room_in_shared_memory(root, monkeypatch):
+    monkeypatch.setattr(torch.Tensor, "share_memory_", Mock(side_effect=RuntimeError("No space left on device")))
     with pytest.raises(InputError, match="--shm-size"):
-        epoch(ready(VideoFolder(root, **SMALL)))
+        epoch(ready(VideoFolder(root, **SMALL | {"num_workers": 1})))
 
 
 def test_decord_gives_the_same_batches_or_is_refused_before_training(root):

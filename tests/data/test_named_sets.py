@@ -161,7 +161,7 @@ def test_mini_kinetics(tmp_path, save):
     ],
 )
 def test_archives_get_the_command_that_unpacks_them(tmp_path, cls, files, command):
-    root = put(tmp_path / "my data", {name: "youtube_id" if ".csv" in name else "" for name in files})
+    root = put(tmp_path / "my data", {name: "youtube_id" if ".csv" in name else "a.avi 1" for name in files})
     with pytest.raises(InputError, match=command):
         ready(cls(root))
 

@@ -134,7 +134,9 @@ def test_clips_equal_torchvisions_crops_and_decode_once(tmp_path):
     assert crops[1] == Crop(0, 40, 240, 240)
     for clip, frames, crop in zip(clips, indices, crops, strict=True):
         expected = functional.resized_crop(read_frames(path, frames), *crop[:4], [32, 32])
-        assert torch.equal(clip.permute(0, 3, 1, 2), expected.flip(3) if crop.flip else expected)
+        torch.testing.assert_close(
+            clip.permute(0, 3, 1, 2), expected.flip(3) if crop.flip else expected, atol=1, rtol=0
+        )
 
 
 @pytest.mark.parametrize("setting", [{"flip": 2}, {"hue": 0.6}, {"crop_area": (0.8, 0.2)}, {"blur_sigma": (0, 1)}])
