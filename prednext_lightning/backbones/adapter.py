@@ -63,7 +63,7 @@ class SpikingJellyBackbone(Recorded):
         wanted = (*clips.shape[:2], self.out_features)
         if x.shape[:3] != wanted:
             raise InputError(
-                f"The model gives {list(x.shape)} at {self.features!r}, where [T, B, D, ...] = {list(wanted)} is needed. "
+                f"The model gives {list(x.shape)} at {self.features!r}, not [T, B, D, ...] = {list(wanted)}. "
                 f"Set `features` to a submodule that keeps the time axis (it has {_children(self.model)}), "
                 "and `out_features` if only D differs."
             )

@@ -15,7 +15,7 @@ class Statistics(NamedTuple):
     """What normalises one batch."""
 
     table: Tensor  # [4, C]: mean, 1 / std, weight and bias. Only the last two rows carry gradient.
-    count: Tensor | None  # values per channel on all ranks; None if the statistics are the running ones
+    total: Tensor | None  # the count of values per channel on all ranks; None if the statistics are the running ones
     shared: bool  # whether other ranks took part
 
 

@@ -59,7 +59,7 @@ YAML = {
     """,
     "self-prediction": """
         class_path: prednext_lightning.backbones.SpikingResNet
-        init_args: {width: 2, neuron: {class_path: PLIF, init_args: {self_prediction: true, tau: 3}}}
+        init_args: {width: 2, neuron: {class_path: PLIF, init_args: {self_prediction: true, tau: 1.5}}}
     """,
     "node": """
         class_path: prednext_lightning.backbones.SEWResNet
@@ -69,7 +69,7 @@ YAML = {
             class_path: spikingjelly.activation_based.neuron.IFNode
             init_args:
               v_threshold: 0.5
-              surrogate_function: {class_path: spikingjelly.activation_based.surrogate.ATan}
+              surrogate_function: {class_path: spikingjelly.activation_based.surrogate.ATan, init_args: {alpha: 2.0}}
     """,
     "node with its default surrogate": """
         class_path: prednext_lightning.backbones.SEWResNet
@@ -95,10 +95,10 @@ YAML = {
 
 @pytest.mark.parametrize("name", YAML)
 def test_built_from_yaml_and_again_from_its_description(name):
+    torch.manual_seed(0)
     parser = ArgumentParser(exit_on_error=False)
     parser.add_argument("--backbone", type=nn.Module)
-    instantiate = getattr(parser, "instantiate", None) or parser.instantiate_classes
-    backbone = instantiate(parser.parse_string("backbone:" + YAML[name])).backbone.double()
+    backbone = parser.instantiate(parser.parse_string("backbone:" + YAML[name])).backbone.double()
     rebuilt, clips = specs.build(specs.describe(backbone)).double(), randn(2, 2, 3, 32, 32)
     rebuilt.load_state_dict(backbone.state_dict())
     expected = outcome(backbone, clips)

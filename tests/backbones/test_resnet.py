@@ -71,7 +71,7 @@ def test_fused_and_recomputed_equal_the_reference(kind, options):
     plain = outcome(network, clips)
     assert plain["out"].shape == (3, 2, network.out_features)
     network.recompute = True
-    assert_same(outcome(network, clips.movedim(2, -1).contiguous().movedim(-1, 2)), plain, 0)
+    assert_same(outcome(network, clips.movedim(2, -1).contiguous().movedim(-1, 2)), plain)
 
 
 @pytest.mark.parametrize("path", ["fused", "reference"])

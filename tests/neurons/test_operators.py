@@ -39,7 +39,9 @@ def kept_by(saved, compile=False):
     return call
 
 
-@pytest.mark.parametrize(("follow", "channels", "recompute"), [("after", 64, True), ("pool", 3, False)])
+@pytest.mark.parametrize(
+    ("follow", "channels", "recompute"), [("after", 64, True), ("pool", 3, True), ("before", 3, False)]
+)
 def test_compiles_as_one_graph(device, follow, channels, recompute):
     torch.compiler.reset()
     layers = Layers(PLIF(v_threshold=0.5, self_prediction=True), channels, follow, recompute).double().to(device)

@@ -15,7 +15,7 @@ from prednext_lightning.neurons.kernels.threads import launch, parts_for
 from prednext_lightning.neurons.recurrence import Rule, Value, adjoint, step
 
 TAKES_HALF = False
-TILE = 512
+TILE = 1024
 ROW = TILE + 16  # rows of scratch that lay a power of two apart would compete for the same cache sets
 
 # `compiled` binds these for each variant.
@@ -67,7 +67,7 @@ def project(g: Tensor, y: Tensor, terms: Tensor) -> None:
 
 
 def pool(spikes: Tensor, out: Tensor, compact: Tensor, winners: Tensor) -> None:
-    """3×3 max pooling with stride 2 of uint8 `[N, H, W, C]`. `winners` gets the place of each window's first maximum."""
+    """3×3 max pooling with stride 2 of uint8 `[N, H, W, C]`. `winners` gets where each window's first maximum is."""
     launch(compiled(_pool, out.dtype), len(spikes), parts_for(spikes.numel()), spikes, out, compact, winners)
 
 
@@ -111,17 +111,15 @@ def exp(x: Value) -> Value:
     x = FLOAT(-87) if x < FLOAT(-87) else FLOAT(87) if x > FLOAT(87) else x
     n = np.rint(x * FLOAT(1.4426950408889634))
     r = x - n * FLOAT(0.693359375) + n * FLOAT(2.1219444005469057e-4)  # ln 2 in two parts
-    series = FLOAT(1 / 120) + r * (FLOAT(1 / 720) + r * FLOAT(1 / 5040))
-    series = FLOAT(1 / 2) + r * (FLOAT(1 / 6) + r * (FLOAT(1 / 24) + r * series))
-    return (FLOAT(1) + r * (FLOAT(1) + r * series)) * np.int32((np.int32(n) + 127) << 23).view(np.float32)
+    r2 = r * r  # pairs of terms, so that the products need not wait for each other
+    low = (FLOAT(1 / 2) + r * FLOAT(1 / 6)) + r2 * (FLOAT(1 / 24) + r * FLOAT(1 / 120))
+    series = FLOAT(1) + (r + r2 * (low + r2 * r2 * (FLOAT(1 / 720) + r * FLOAT(1 / 5040))))
+    return series * np.int32((np.int32(n) + 127) << 23).view(np.float32)
 
 
-def _currents(x: Any, y: Any, before: Any, affine: Any, channel: int) -> None:
-    mean, scale, bias = affine[0, channel:], affine[1, channel:], affine[2, channel:]
-    for i in range(len(y)):
-        x[i] = (y[i] - mean[i]) * scale[i] + bias[i]
-    for i in range(len(before)):
-        x[i] += before[i]
+def _run(x: Any, t: int, at: int, spare: Any) -> Any:
+    """Time step `t` of `x` from `at` on, or `spare` if `x` is missing."""
+    return x[t, at:] if x.shape[1] else spare
 
 
 def _clear(scratch: Any) -> None:
@@ -130,12 +128,7 @@ def _clear(scratch: Any) -> None:
             scratch[row, i] = 0
 
 
-def _copy(target: Any, source: Any, size: int) -> None:
-    for i in range(size):
-        target[i] = source[i]
-
-
-HELPERS = (heaviside, detach, sigmoid, exp, _currents, _clear, _copy)
+HELPERS = (heaviside, detach, sigmoid, exp, _run, _clear)
 
 
 def _shifted_sums(part: int, start: int, stop: int, y: Any, pivots: Any, sums: Any, channels: int) -> None:
@@ -153,22 +146,21 @@ def _forward(
     numbers: Any, channels: int,
 ) -> None:  # fmt: skip
     k = numbers[0], numbers[1], numbers[2], numbers[3], numbers[4]
-    scratch = np.empty((4, ROW), FLOAT)
-    x, v, p, c = scratch[0], scratch[1], scratch[2], scratch[3]
+    # One loop does it all, so that the arithmetic hides the wait for memory.
+    scratch = np.empty((5, ROW), FLOAT)
+    v, p, c, zeros, unwanted = scratch[0], scratch[1], scratch[2], scratch[3], scratch[4]
     for at in range(start * TILE, stop * TILE, TILE):
-        end = min(at + TILE, y.shape[1])
+        channel = at % channels
+        mean, scale, bias = affine[0, channel:], affine[1, channel:], affine[2, channel:]
         _clear(scratch)
         for t in range(len(y)):
-            _currents(x, y[t, at:end], before[t, at:end], affine, at % channels)
-            for i in range(end - at):
-                x[i], v[i], p[i], c[i] = step(x[i], v[i], p[i], c[i], k, RULE)
-            added, values, counts = after[t, at:end], out[t, at:end], compact[t, at:end]
-            for i in range(len(added)):
-                x[i] += added[i]
-            for i in range(len(values)):
-                values[i] = x[i]
-            for i in range(len(counts)):
-                counts[i] = np.int32(x[i])
+            inputs, early, late = y[t, at : at + TILE], _run(before, t, at, zeros), _run(after, t, at, zeros)
+            values, counts = _run(out, t, at, unwanted), compact[t, at:]
+            for i in range(len(inputs)):
+                x = (inputs[i] - mean[i]) * scale[i] + bias[i] + early[i]
+                s, v[i], p[i], c[i] = step(x, v[i], p[i], c[i], k, RULE)
+                s += late[i]
+                values[i], counts[i] = s, np.int32(s)
 
 
 def _backward(
@@ -176,40 +168,40 @@ def _backward(
     channels: int,
 ) -> None:  # fmt: skip
     k = numbers[0], numbers[1], numbers[2], numbers[3], numbers[4], numbers[5], numbers[6]
-    # The arithmetic touches only rows of one array: LLVM then knows that they do not overlap, and vectorises.
-    scratch = np.empty((14, ROW), FLOAT)
-    x, v, p, c = scratch[0], scratch[1], scratch[2], scratch[3]
-    gx, gv, gp, gc, totals = scratch[4], scratch[5], scratch[6], scratch[7], scratch[8:]
-    history = np.empty((len(y), 4, ROW), FLOAT)  # each step's x, v, p and c
-    remembered = (True, True, RULE.self_prediction, RULE.complementary)
+    # Rows of one array lie at known distances. LLVM then needs few checks that they do not overlap, and vectorises.
+    history = np.zeros((len(y) + 1, 6, ROW), FLOAT)  # each step's x, the v, p and c before it, grad and y - mean
+    scratch = np.empty((10, ROW), FLOAT)
+    gv, gp, gc, zeros, totals = scratch[0], scratch[1], scratch[2], scratch[3], scratch[4:]
     for at in range(start * TILE, stop * TILE, TILE):
-        end, channel = min(at + TILE, y.shape[1]), at % channels
-        size = end - at
+        size, channel = min(TILE, y.shape[1] - at), at % channels
+        mean, scale, bias = affine[0, channel:], affine[1, channel:], affine[2, channel:]
         _clear(scratch)
         for t in range(len(y)):
-            _currents(x, y[t, at:end], before[t, at:end], affine, channel)
-            for row in range(4):
-                _copy(history[t, row], scratch[row], size * remembered[row])
+            now, then = history[t], history[t + 1]
+            inputs, early, gs = y[t, at:], _run(before, t, at, zeros), grad[t, at:]
             for i in range(size):
-                _, v[i], p[i], c[i] = step(x[i], v[i], p[i], c[i], k, RULE)
+                centred = inputs[i] - mean[i]
+                x = centred * scale[i] + bias[i] + early[i]
+                _, then[1, i], p, c = step(x, now[1, i], now[2, i], now[3, i], k, RULE)
+                now[0, i], now[4, i], now[5, i] = x, gs[i], centred
+                if RULE.self_prediction:
+                    then[2, i] = p
+                if RULE.complementary:
+                    then[3, i] = c
         for t in range(len(y) - 1, -1, -1):
-            for row in range(4):
-                _copy(scratch[row], history[t, row], size * remembered[row])
-            _copy(gx, grad[t, at:end], size)
+            now, result = history[t], g[t, at:]
             for i in range(size):
-                gx[i], gv[i], gp[i], gc[i], g_keep, g_gain, g_leak, g_rate = adjoint(
-                    x[i], v[i], p[i], c[i], gx[i], gv[i], gp[i], gc[i], k, RULE
+                gx, gv[i], gp[i], gc[i], g_keep, g_gain, g_leak, g_rate = adjoint(
+                    now[0, i], now[1, i], now[2, i], now[3, i], now[4, i], gv[i], gp[i], gc[i], k, RULE
                 )
+                result[i] = gx
+                totals[0, i] += gx
+                totals[1, i] += gx * now[5, i]
                 if LEARNED:
                     totals[2, i] += g_keep
                     totals[3, i] += g_gain
                     totals[4, i] += g_leak
                     totals[5, i] += g_rate
-            _copy(g[t, at:end], gx, size)
-            inputs, mean = y[t, at:end], affine[0, channel:]
-            for i in range(size):
-                totals[0, i] += gx[i]
-                totals[1, i] += gx[i] * (inputs[i] - mean[i])
         for row in range(6 if LEARNED else 2):
             total = sums[part, row, channel:]
             for i in range(size):

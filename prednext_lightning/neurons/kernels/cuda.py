@@ -75,7 +75,7 @@ def _plan(rows: int, x: Tensor, elements: int, summing: bool = False) -> tuple[t
     return (down, across), {"C": channels, "ROWS": elements // columns, "COLUMNS": columns}
 
 
-def _launch(kernel: Any, grid: tuple[int, int], first: Tensor, *arguments: Any, **constants: Any) -> None:
+def _launch(kernel: Any, grid: tuple[int, int], *arguments: Any, **constants: Any) -> None:
     # Without fused multiply-adds the replay rounds as the forward pass did, so it finds the same spikes.
-    with torch.cuda.device_of(first):
-        kernel[grid](first, *arguments, **constants, enable_fp_fusion=False)
+    with torch.cuda.device_of(arguments[0]):
+        kernel[grid](*arguments, **constants, enable_fp_fusion=False)

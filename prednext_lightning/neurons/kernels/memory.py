@@ -16,4 +16,5 @@ def empty(like: Tensor, shape: Sequence[int], dtype: torch.dtype | None = None) 
     size = math.prod(shape) * dtype.itemsize
     if not like.is_cpu or size < _HUGE:
         return like.new_empty(shape, dtype=dtype)
-    return like.new_empty(0, dtype=dtype).set_(torch.from_numpy(np.empty(size, np.uint8)).untyped_storage(), 0, shape)
+    storage = torch.from_numpy(np.empty(size, np.uint8)).untyped_storage()
+    return like.new_empty(0, dtype=dtype).set_(storage).resize_(shape)

@@ -16,12 +16,16 @@ from prednext_lightning.neurons import recurrence
 
 logger = logging.getLogger(__name__)
 
+# Python's check for a division by zero would stop a loop from vectorising. Wrappers only take time to compile.
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
+_NO_PYTHON_CALLS: dict[str, Any] = {"no_cpython_wrapper": True}
+
 
 @cache
 def compiled(kernel: Callable[..., None], dtype: torch.dtype, **constants: Any) -> Any:
     """`kernel` with `FLOAT`, `constants`, the recurrence's functions and its module's helpers bound."""
     double = dtype == torch.float64
-    namespace = kernel.__globals__ | constants | {"FLOAT": np.float64 if double else np.float32}
+    namespace: dict[str, Any] = kernel.__globals__ | constants | {"FLOAT": np.float64 if double else np.float32}
     # Numba's cache watches only the kernel's own file, and two processes that add to one function's index at once can
     # mix up its entries. So each variant gets a name, and with it an index, of its own.
     modules = (kernel.__module__, recurrence.__name__, __name__)
@@ -33,17 +37,17 @@ def compiled(kernel: Callable[..., None], dtype: torch.dtype, **constants: Any) 
         copy.__qualname__ += f"_{variant}"
         return copy
 
-    helpers = {each.__name__: each for each in (*recurrence.FUNCTIONS, *namespace["HELPERS"])}
+    helpers: dict[str, Any] = {each.__name__: each for each in (*recurrence.FUNCTIONS, *namespace["HELPERS"])}
     if double:
         helpers["exp"] = _exact_exp
-    inlined = numba.njit(error_model="numpy", forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True)
+    inlined = numba.njit(forceinline=True, **_OPTIONS, **_NO_PYTHON_CALLS)
     namespace |= {name: inlined(bound(function)) for name, function in helpers.items()}
     return cached_jit(bound(kernel))
 
 
 def cached_jit(function: Callable[..., None], parallel: bool = False) -> Any:
     """`function` under Numba, free of the GIL. A read-only install caches it in the user's cache folder."""
-    jitted = numba.njit(function, nogil=True, error_model="numpy", no_cfunc_wrapper=True, parallel=parallel)
+    jitted = numba.njit(function, nogil=True, parallel=parallel, **_OPTIONS)
     try:
         jitted.enable_caching()
     except RuntimeError:

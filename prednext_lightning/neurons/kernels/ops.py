@@ -96,7 +96,7 @@ def fire_backward(
     kernels, taken, grad = backend(y.device), _taken(y), _taken(grad)
     g = memory.empty(taken, y.shape)
     if winners is not None:
-        kernels.unpool(*(each.flatten(0, 1) for each in (grad, winners, g)))
+        kernels.unpool(*(each.flatten(0, 1) for each in (grad, winners.contiguous(), g)))
         grad = g
     sums, grad_k = kernels.backward(grad, taken, _affine(table, taken), k, Rule(*rule), _taken(before), learned, g)
     return g.to(y.dtype), sums.to(k.dtype, copy=True), F.pad(grad_k, (0, len(k) - len(grad_k))).to(k.dtype)
@@ -147,17 +147,37 @@ def _differentiate(ctx: Any, grad: Tensor | None, *_: None) -> tuple[Tensor | No
     if grad is None:
         return (None,) * len(ctx.needs_input_grad)
     y, k, table, count, before, winners, source, weight = ctx.saved_tensors
-    if y is None:
+    if source is not None:
         y = replay(grad, source, weight, ctx.geometry)
     if before is not None:
         before = before.to(y.dtype)
-    g, sums, grad_k = fire_backward(grad, y, k, ctx.rule, table, before, winners, ctx.needs_input_grad[1])
-    grad_before = None if before is None else g.clone()
-    grad_table = None
-    if table is not None:
+    grad_before, grad_table, grad_after = None, None, grad if ctx.has_after else None
+
+    def through_neuron(clips: slice) -> tuple[Tensor, Tensor, Tensor]:
+        optional = (None if each is None else each[:, clips] for each in (before, winners))
+        return fire_backward(grad[:, clips], y[:, clips], k, ctx.rule, table, *optional, ctx.needs_input_grad[1])
+
+    if source is not None and winners is not None and table is not None and before is None:
+        # With nothing else kept, the stem's y beside its gradient would be the peak of the step. So take the sums
+        # first, and then overwrite the replayed y with the gradient, an eighth of the batch at a time.
+        size = -(-y.shape[1] // 8)
+        eighths = [slice(start, start + size) for start in range(0, y.shape[1], size)]
+        sums, grad_k = (
+            torch.stack(each).sum(0) for each in zip(*(through_neuron(e)[1:] for e in eighths), strict=True)
+        )
         grad_table, terms = norm_gradients(sums, table, count, ctx.shared)
-        project_(g, y, terms)
-    grad_after = grad if ctx.has_after else None
+        for clips in eighths:
+            g = through_neuron(clips)[0]
+            project_(g, y[:, clips], terms)
+            y[:, clips] = g
+        g = y
+    else:
+        g, sums, grad_k = through_neuron(slice(None))
+        if before is not None:
+            grad_before = g.clone()
+        if table is not None:
+            grad_table, terms = norm_gradients(sums, table, count, ctx.shared)
+            project_(g, y, terms)
     return g, grad_k, None, grad_table, None, None, grad_before, None, grad_after, None, None, None, None
 
 

@@ -43,7 +43,7 @@ def launch(kernel: Any, items: int, parts: int, *arguments: Any) -> None:
     kernel(0, 0, 0, *arrays)  # compiles here, where an error can be raised
     with _one_at_a_time:
         threads = torch.get_num_threads()
-        numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))
+        numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))  # type: ignore[attr-defined]
         if torch.get_num_threads() != threads:  # starting Numba's pool resets it
             torch.set_num_threads(threads)
         _parallel_for()(_Callback(run), parts)

@@ -1,0 +1,128 @@
+"""SEW ResNet-18 beside SpikingJelly's on real clips: the same result, then time and memory."""
+
+import argparse
+import multiprocessing
+import re
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from benchmarks import network_setup as setup
+from prednext_lightning import PredNext, SimCLR
+from prednext_lightning.backbones import SEWResNet
+from prednext_lightning.neurons import kernel_report
+
+PARTS = ("check", "train", "inference", "memory", "pretraining")
+
+
+def check(names: list[str], args: argparse.Namespace) -> None:
+    """In float64, because in float32 one spike that rounds the other way changes all that follows it."""
+    clips = setup.load_clips(args.videos, min(args.frames, 4), 2, 64).to(args.device, torch.float64)
+    results = []
+    for name in names:
+        network = setup.build(name, compile=False).to(clips)
+        features = network(setup.laid_out(name, clips))
+        features.square().mean().backward()
+        results.append([features, *(each.grad for each in network.parameters()), *network.buffers()])
+        torch.testing.assert_close(results[-1], results[0], rtol=1e-7, atol=1e-9)
+    print(f"Features, gradients and running statistics agree in float64 (mean feature {features.mean():.2f}).")
+
+
+def timing(part: str, names: list[str], clips: Tensor, repeats: int) -> None:
+    step = setup.train_step if part == "train" else setup.inference
+    calls = {}
+    for name in names:
+        network = setup.build(name).to(clips.device)
+        if part == "inference":
+            # Fresh running statistics would leave the deep layers silent.
+            for module in network.modules():
+                if hasattr(module, "momentum"):
+                    module.momentum = 1.0
+            with torch.no_grad(), setup.mixed_precision(clips):
+                network(setup.laid_out(name, clips[:, :1]))
+        calls[name] = partial(step, network, setup.laid_out(name, clips))
+    seconds = setup.median_seconds(calls, repeats)
+    for name, each in seconds.items():
+        ratios = (f"{seconds[peer] / each:5.2f}× {peer}" for peer in names if peer.startswith("jelly"))
+        print(f"{part:10}{setup.CONTENDERS[name]:54}{1000 * each / clips.shape[1]:8.1f} ms per clip  ", *ratios)
+
+
+def memory(names: list[str], args: argparse.Namespace) -> None:
+    """The growth of a training step's peak from one batch to a batch three times as large, each in a new process."""
+    added = {}
+    for name in names:
+        small, large = (_in_new_process(_training_peak, name, args, batch) for batch in (args.batch, 3 * args.batch))
+        added[name] = (large - small) / (2 * args.batch)
+        share = f"{added[name] / added[names[0]]:5.2f} of {names[0]}"
+        print(f"{'memory':10}{setup.CONTENDERS[name]:54}{added[name] / 1e6:8.1f} MB per added clip  {share}")
+
+
+def pretraining(args: argparse.Namespace) -> None:
+    """The paper's batch of 128, with two views and their next clips, and AdamW's state."""
+    for recompute in (False, True):
+        try:
+            result = f"{_in_new_process(_pretraining_peak, args, recompute) / 2**30:.1f} GiB reserved"
+        except torch.OutOfMemoryError:
+            result = "does not fit this GPU"
+        print(f"SimCLR with PredNext, batch 128, recompute={recompute}: {result}")
+
+
+def _training_peak(name: str, args: argparse.Namespace, batch: int) -> int:
+    network = setup.build(name).to(args.device)
+    clips = setup.laid_out(name, setup.load_clips(args.videos, args.frames, batch, args.size).to(args.device))
+    for _ in range(2):
+        setup.train_step(network, clips)
+    if clips.is_cuda:
+        return torch.cuda.max_memory_allocated()
+    # Not ru_maxrss, which a new process inherits from its parent.
+    return 1024 * int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])
+
+
+def _pretraining_peak(args: argparse.Namespace, recompute: bool) -> int:
+    model = SimCLR(backbone=SEWResNet(recompute=recompute), auxiliary=PredNext()).cuda()
+    optimizer = torch.optim.AdamW(model.parameters())
+    clips = setup.load_clips(args.videos, args.frames, 128, args.size)
+    batch = {key: [clips.cuda(), clips.flip(-1).cuda()] for key in ("views", "next_views")}
+    for _ in range(2):
+        optimizer.zero_grad()
+        with setup.mixed_precision(batch["views"][0]):
+            loss = model.losses(batch)[0]["loss"]
+        loss.backward()
+        optimizer.step()
+    return torch.cuda.max_memory_reserved()
+
+
+def _in_new_process(function: object, *arguments: object) -> int:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        return process.submit(function, *arguments).result()
+
+
+def main() -> None:
+    parser = setup.common_arguments(__doc__)
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS, help="pretraining runs on CUDA only")
+    parser.add_argument("--contenders", nargs="+", choices=setup.CONTENDERS, help="unset, jelly-best runs on CUDA only")
+    args = parser.parse_args()
+    on_gpu = args.device == "cuda"
+    names = args.contenders or ["jelly", *["jelly-best"] * on_gpu, "ours", "recompute"]
+    print(f"{setup.machine(args.device)}; T = {args.frames}, {args.size} px, batch {args.batch}")
+    print(kernel_report(SEWResNet(), torch.device(args.device)))
+    if "check" in args.parts:
+        check(names, args)
+    clips = setup.load_clips(args.videos, args.frames, args.batch, args.size).to(args.device)
+    if "train" in args.parts:
+        timing("train", names, clips, args.repeats)
+    if "inference" in args.parts:
+        timing("inference", [name for name in names if name != "recompute"], clips, args.repeats)
+    if on_gpu:
+        torch.cuda.empty_cache()
+    if "memory" in args.parts:
+        memory(names, args)
+    if "pretraining" in args.parts and on_gpu:
+        pretraining(args)
+
+
+if __name__ == "__main__":
+    main()
