@@ -76,7 +76,8 @@ def differences(old: Any, new: Any, name: str = "") -> Iterator[tuple[str, Any, 
             inner = name if key == "init_args" else f"{name}.{key}".lstrip(".")
             yield from differences(old[key], new[key], inner)
     elif old != new:
-        yield name, *(value.get("class_path", value) if isinstance(value, dict) else value for value in (old, new))
+        old, new = (value.get("class_path", value) if isinstance(value, dict) else value for value in (old, new))
+        yield name, old, new
 
 
 def class_path(cls: type) -> str:

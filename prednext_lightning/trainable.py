@@ -98,7 +98,7 @@ class Trainable(Task):
             self._epoch_losses = dict(checkpoint.progress["epoch_losses"])
 
     def _note_length(self) -> None:
-        epochs = self.trainer.fit_loop.epoch_loop.batch_progress.total.processed / self.trainer.num_training_batches
+        epochs = (self.trainer.fit_loop.total_batch_idx + 1) / self.trainer.num_training_batches
         self.provenance.history[-1] |= {"steps": self.global_step, "epochs": round(epochs, 3)}
 
 

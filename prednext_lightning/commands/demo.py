@@ -4,6 +4,7 @@ import shlex
 from pathlib import Path
 from typing import Any
 
+from prednext_lightning.commands.report import report
 from prednext_lightning.commands.run import run
 from prednext_lightning.data.synthetic import write_shapes
 from prednext_lightning.errors import InputError
@@ -11,7 +12,7 @@ from prednext_lightning.running import folder as folders
 
 
 def demo(out: Path | None = None, seed: int = 0, epochs: int = 16, videos: int = 64) -> dict[str, dict[str, Any]]:
-    """Pretrain, retrieve and fine-tune on generated videos, and print the scores.
+    """Pretrain, retrieve and fine-tune on generated videos, print the scores and write a report.
 
     Args:
         out: A new or empty folder for the videos and the runs. Unset, it is a new one under `runs/`.
@@ -48,7 +49,9 @@ def demo(out: Path | None = None, seed: int = 0, epochs: int = 16, videos: int =
     rows["Pretrained"] = prednext("Retrieval after", "test", "pretrained", *retrieve, last("pretrained"))
     prednext("Fine-tuning", "fit", "finetuned", "--config", "demo_finetune", "--model.pretrained", last("pretrained"))
     rows["Fine-tuned"] = prednext("Test", "test", "finetuned", "--ckpt_path", last("finetuned"))
-    print(f"\n{_table(rows)}\n\nThe videos and the runs are in {out}")
+    runs = [out / name for name in ("untrained", "pretrained", "finetuned")]
+    page = report(runs, out / "report", "PredNext on generated videos", umap=False)
+    print(f"\n{_table(rows)}\n\nCurves, features and retrieved videos: {page}")
     return rows
 
 

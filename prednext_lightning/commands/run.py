@@ -24,8 +24,6 @@ _ROOT = "trainer.default_root_dir"
 
 def run(args: Sequence[str]) -> "PredNextCLI":
     """Run `fit` or `test`, as in `run(["fit", "--model", "SimCLR", ...])`. The result has `model` and `trainer`."""
-    for name in prednext_lightning.__all__:
-        getattr(prednext_lightning, name)  # The parser finds a class by its bare name once it is imported.
     return PredNextCLI(args[0], with_config_paths(args[1:]))
 
 
@@ -33,6 +31,8 @@ class PredNextCLI(LightningCLI):
     """Puts what the checkpoints say in front of the user's options, so that the user's win."""
 
     def __init__(self, command: str, args: Sequence[str]) -> None:
+        for name in prednext_lightning.__all__:
+            getattr(prednext_lightning, name)  # The parser finds a class by its bare name once it is imported.
         self.command = command
         given = glance(args, ["ckpt_path", _ROOT, "model", "model.pretrained", "data"])
         self.folder = Path(given[_ROOT] or _default_folder(command, given))

@@ -44,13 +44,14 @@ class Objective(Trainable):
     ) -> None:
         super().__init__(backbone, pretrained, Optimisation(lr, weight_decay, warmup))
         self.projector = MLP([self.backbone.out_features, *projector_widths], normalise_projection)
-        self.auxiliary: Any = nn.ModuleList([auxiliary] if isinstance(auxiliary, nn.Module) else auxiliary)
+        auxiliaries = [auxiliary] if isinstance(auxiliary, nn.Module) else auxiliary or []
+        self.auxiliary: Any = nn.ModuleList(auxiliaries)
         # Their heads draw from a stream of their own, so one seed gives the same start with them and without.
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(int(torch.randint(2**62, ())))
-            for each in self.auxiliary:
+            for each in auxiliaries:
                 each.setup(self.backbone.out_features, projector_widths[-1])
-        gaps = {each.next_clip_gap for each in self.auxiliary} - {None}
+        gaps = {each.next_clip_gap for each in auxiliaries if each.next_clip_gap is not None}
         if len(gaps) > 1:
             raise InputError(f"The auxiliary losses share one next clip, but ask for the gaps {sorted(gaps)}.")
         self.next_clip_gap: int | None = min(gaps, default=None)

@@ -36,8 +36,8 @@ def infer(
 ) -> Inferred:
     """`row` of each video's `clip_features`, in the order of the videos' paths. Every rank gets them all."""
     module = _Rows(model, row, width, request)
-    quiet = {"logger": False, "enable_checkpointing": False, "monitors": False}
-    Trainer(**quiet, **trainer).predict(module, datamodule=data, return_predictions=False)
+    runner = Trainer(logger=False, enable_checkpointing=False, monitors=False, **trainer)
+    runner.predict(module, datamodule=data, return_predictions=False)
     table, read = data.table("test"), module.index.tolist()
     failed = [table.path(index) for index in sorted(set(range(len(table))) - set(read))]
     if not read:

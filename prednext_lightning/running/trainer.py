@@ -42,6 +42,8 @@ class Trainer(pl.Trainer):
         log_every_n_steps: Optimiser steps between logged rows.
     """
 
+    fast_dev_run: int | bool
+
     def __init__(
         self,
         *,

@@ -33,5 +33,5 @@ class SavedBackbone:
         digest = hashlib.sha256(json.dumps(self.spec, sort_keys=True).encode())
         for key in sorted(self.weights):
             digest.update(key.encode())
-            digest.update(self.weights[key].flatten().contiguous().view(torch.uint8).numpy())
+            digest.update(self.weights[key].flatten().contiguous().view(torch.uint8).numpy().data)
         return digest.hexdigest()
