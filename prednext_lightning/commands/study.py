@@ -2,6 +2,7 @@
 
 import logging
 import shlex
+import signal
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
@@ -75,7 +76,7 @@ def study(
     if print_commands:
         _print(jobs)
         return folder
-    failures = execute(jobs, run)
+    failures = execute(jobs, _run)
     if report and any(job.is_finished() for job in plan.jobs.values()):
         write_report([folder], folder / "report")
     if failures:
@@ -104,6 +105,11 @@ def _print(jobs: Sequence[Job]) -> None:
 
 def _split(names: str) -> list[str]:
     return [name.strip() for name in names.split(",") if name.strip()]
+
+
+def _run(args: Sequence[str]) -> None:
+    if run(args).trainer.received_sigterm:  # Lightning lets a test finish, and the study must not go on after it.
+        raise SystemExit(128 + signal.SIGTERM)
 
 
 def _resolve(args: Sequence[str]) -> Config:

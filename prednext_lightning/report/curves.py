@@ -50,9 +50,12 @@ def curves(name: str, title: str, methods: Sequence[Trained], pens: Pens) -> Ite
         for label, (steps, values) in by_method.items():
             x = (steps + 1) * (rates[label] if in_epochs else 1)
             handles[label] = _band(panel, x, _CURVES[column][1] * values, pens(label), marked=len(x) <= 12)
-        panel.set(title=_CURVES[column][0], xlabel="Epoch" if in_epochs else "Optimiser step", xlim=(0, None))
+        panel.set(title=_CURVES[column][0], xlabel="Epoch" if in_epochs else "Optimiser step")
         panel.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
         panel.grid()
+    end = max(panel.get_xlim()[1] for panel in axes)
+    for panel in axes:
+        panel.set_xlim(0, end)
     legend(figure, handles)
     caption = "Lines are means over seeds, and bands one standard deviation. Different losses are not on one scale."
     yield Picture(name, title, figure, caption)
@@ -76,7 +79,9 @@ def firing_rates(name: str, title: str, methods: Sequence[Trained], pens: Pens) 
     panel.set(ylabel="Spikes per neuron and step (%)", ylim=(0, None))
     panel.grid()
     legend(figure, handles)
-    yield Picture(name, title, figure, "On the last training batch that was measured, from the input to the output.")
+    last = sorted({max(run.metrics.get("firing_rate", [0])) for each in methods for run in each.runs})
+    when = f"step {last[0]}" if len(last) == 1 else f"steps {last[0]} to {last[-1]}"
+    yield Picture(name, title, figure, f"From input to output, on the last training batch that was measured: {when}.")
 
     rows: list[Any] = [[layer, *(Estimate.of(each.get(layer, [])) for each in rates.values())] for layer in layers]
     yield Table(name, f"{title} (%)", ["Layer", *rates], rows, folded=True)

@@ -25,6 +25,8 @@ STYLE = {
     "axes.axisbelow": True,
     "figure.titlesize": 14,
     "figure.titleweight": "bold",
+    "figure.constrained_layout.h_pad": 0.08,
+    "figure.constrained_layout.w_pad": 0.08,
     "grid.color": "#e8ebf0",
     "legend.frameon": False,
     "lines.linewidth": 2,
@@ -91,7 +93,7 @@ def panels(title: str, count: int, columns: int, height: float, extra: float = 0
     columns = min(columns, count)
     rows = math.ceil(count / columns)
     figure = Figure((WIDTH, 0.5 + rows * height + extra), layout="constrained")
-    figure.suptitle(wrapped(title, 90), x=0.005, ha="left")
+    figure.suptitle(wrapped(title, 90), x=0.007, ha="left")
     return figure, [figure.add_subplot(rows, columns, place + 1) for place in range(count)]
 
 

@@ -144,7 +144,7 @@ def _bars(panel: Axes, methods: Sequence[Tested], score: str, papers: list[Estim
             panel.legend([mark], ["Paper"], loc="lower right", bbox_to_anchor=(1, 1), borderpad=0, handletextpad=0)
         end = max(*values, theirs.mean if theirs else 0)
         panel.annotate(str(ours), (end, place), (7, 0), textcoords="offset points", va="center")
-    panel.margins(x=0.25)
+    panel.margins(x=0.35)
     panel.set_xticks([tick for tick in panel.get_xticks() if 0 <= tick <= min(100, panel.get_xlim()[1])])
     panel.set(title=f"{_TITLES[score]} (%)", ylim=(len(methods) - 0.4, -0.6), xlim=(0, None))
     panel.tick_params(axis="y", length=0)

@@ -8,7 +8,7 @@ from prednext_lightning.report import curves, features, scores
 from prednext_lightning.report.methods import Method, grouped, methods_of
 from prednext_lightning.report.parts import Pens, Picture, Table
 from prednext_lightning.report.runs import Evaluation, Run, Training
-from prednext_lightning.report.settings import data_name
+from prednext_lightning.report.settings import with_data
 
 Parts = Iterator[Table | Picture]
 
@@ -50,14 +50,14 @@ def _test_set(run: Evaluation) -> tuple[Any, ...]:
     test = run.steps[-1]
     kind = "Retrieval" if "gallery_videos" in test else "Classification"
     counts = sorted((name, each["videos"]) for name, each in run.results.get("per_class", {}).items())
-    return f"{kind} on {data_name(test)}", test.get("gallery_videos"), *counts
+    return with_data(kind, test), test.get("gallery_videos"), *counts
 
 
 def _training_title(run: Training) -> str:
     step = run.steps[-1]
     if not step:
         return "Runs with no checkpoint"
-    return f"{'Training with labels' if step['model'] == 'Finetune' else 'Pretraining'} on {data_name(step)}"
+    return with_data("Training with labels" if step["model"] == "Finetune" else "Pretraining", step)
 
 
 def _run_table(sets: dict[str, list[Method[Run]]]) -> Parts:

@@ -41,10 +41,12 @@ def method_name(history: Sequence[Settings]) -> str:
     return " → ".join(names) or "Random weights"
 
 
-def data_name(step: Settings) -> str:
-    """Such as "UCF101, split 1"."""
-    name = step.get("data.name", "your data")
-    return f"{name}, split {step['data.split']}" if "data.split" in step else name
+def with_data(task: str, step: Settings) -> str:
+    """Such as "Retrieval on UCF101, split 1". A user's own videos have no name to add."""
+    name = step.get("data.name", "VideoFolder")
+    if name == "VideoFolder":
+        return task
+    return f"{task} on {name}" + (f", split {step['data.split']}" if "data.split" in step else "")
 
 
 def _objective_name(step: Settings) -> str:

@@ -59,9 +59,11 @@ def _run_once(job: Job, run_here: Callable[[Sequence[str]], Any]) -> None:
 def _is_one_cpu_process(trainer: dict[str, Any]) -> bool:
     """Several ranks start by repeating their process's command, and only a process's end frees all of a GPU."""
     on_cpu = trainer["accelerator"] == "cpu" or (trainer["accelerator"] == "auto" and not torch.cuda.device_count())
-    return on_cpu and (str(trainer["devices"]), trainer["num_nodes"], trainer["strategy"]) in (
-        ("auto", 1, "auto"),
-        ("1", 1, "auto"),
+    return (
+        on_cpu
+        and str(trainer["devices"]) in ("auto", "1")
+        and trainer["num_nodes"] == 1
+        and trainer["strategy"] == "auto"
     )
 
 

@@ -1,0 +1,48 @@
+import sys
+
+import pytest
+
+from prednext_lightning.study.source import own_source
+
+FILES = {
+    "mine_bases": "LIMIT = 4\nclass Base:\n    leak = 0.25\nclass Unused:\n    size = 7\n",
+    "mine_tools": "def clamp(x):\n    return min(x, 9)\n",
+    "mine_main": """
+import numpy as np
+import mine_tools
+from mine_bases import LIMIT, Base
+
+GAIN = 2
+
+def scaled(x):
+    return GAIN * x + 3
+
+class Mine(Base):
+    def forward(self, x):  # a comment
+        return mine_tools.clamp(np.abs(scaled(x))) - 5 * LIMIT
+
+class Other:
+    size = 6
+""",
+}
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "matters"),
+    [
+        *((old, "8", True) for old in ("- 5", "= 2", "+ 3", "0.25", "9", "= 4")),
+        *((old, "8", False) for old in ("= 6", "= 7")),
+        ("# a comment", "\n", False),
+    ],
+)
+def test_only_an_edit_to_what_the_class_uses_changes_its_source(tmp_path, monkeypatch, old, new, matters):
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    sources = []
+    for edit in (old, old[:-1] + new):
+        for name, code in FILES.items():
+            (tmp_path / f"{name}.py").write_text(code.replace(old, edit))
+            monkeypatch.delitem(sys.modules, name, raising=False)
+        sources.append(own_source("mine_main.Mine"))
+    assert (sources[0] != sources[1]) == matters
+    assert not any(name.startswith("numpy") for name in sources[0])
