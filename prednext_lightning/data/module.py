@@ -15,7 +15,7 @@ from prednext_lightning import distributed
 from prednext_lightning.data import bad_files
 from prednext_lightning.data.bad_files import NAMES_SHOWN, FailureLog, first_names, with_reasons
 from prednext_lightning.data.batches import evaluation_batch, training_batch
-from prednext_lightning.data.catalogue import Catalogue, Split
+from prednext_lightning.data.catalogue import Catalogue, Entry, Split
 from prednext_lightning.data.machine import default_workers
 from prednext_lightning.data.order import evaluation_loader, training_loader
 from prednext_lightning.data.request import ClipRequest
@@ -88,7 +88,8 @@ class VideoDataModule(LightningDataModule, ABC):
         self.request = ClipRequest()
         self.classes: list[str] = []
         self.clip = self._resolve_clip()
-        self._catalogue = Catalogue([], {})
+        self._description: dict[str, Any] = {}
+        self._validates = False
         self._tables: dict[Split, VideoTable] = {}
         self._failures = FailureLog()
 
@@ -117,14 +118,15 @@ class VideoDataModule(LightningDataModule, ABC):
         self.clip = self._resolve_clip()
         if request.next_clip_gap is not None:
             ClipSettings(**self.clip).next_clip_shift(request.next_clip_gap)  # refused here, not in a worker
-        self._catalogue = self.catalogue()
-        self.classes = list(self._catalogue.classes if request.classes is None else request.classes)
+        # The catalogue is not kept: a forked worker's garbage collector would visit, and so copy, every entry.
+        catalogue = self.catalogue()
+        self.classes = list(catalogue.classes if request.classes is None else request.classes)
+        self._description = catalogue.description
+        self._validates = request.labelled and "val" in catalogue.splits
         self._failures = FailureLog()
 
-        splits = self._splits_for(stage)
-        for split in splits:
-            self._check_lists(split)
-        self._tables = {split: self._index(split) for split in splits}
+        lists = {split: self._checked_entries(catalogue, split) for split in self._splits_for(stage)}
+        self._tables = {split: self._index(entries) for split, entries in lists.items()}
         self._check_ranks_agree()
         for split, table in self._tables.items():
             self.judge(table, split)
@@ -140,7 +142,7 @@ class VideoDataModule(LightningDataModule, ABC):
 
     def val_dataloader(self) -> DataLoader[Any] | list[DataLoader[Any]]:
         """The set's own validation split, if it has one and the model uses labels. Test videos are never watched."""
-        return self.split_dataloader("val") if self._validates() else []
+        return self.split_dataloader("val") if self._validates else []
 
     def test_dataloader(self) -> DataLoader[Any] | list[DataLoader[Any]]:
         """The test videos, after the training videos if the model asked for a gallery."""
@@ -161,8 +163,8 @@ class VideoDataModule(LightningDataModule, ABC):
         """Make a `TrainBatch` or an `EvalBatch` from a loader's batch, on the device that holds it."""
         if "bytes_refused" in batch:
             raise InputError(
-                f"There is no room for a batch of {batch['bytes_refused'] / 1e6:.0f} MB; each worker keeps two or three "
-                "in shared memory. Enlarge /dev/shm (docker run --shm-size), or lower --data.num_workers or "
+                f"There is no room for a batch of {batch['bytes_refused'] / 1e6:.0f} MB; each worker keeps up to "
+                "three in shared memory. Enlarge /dev/shm (docker run --shm-size), or lower --data.num_workers or "
                 "--data.batch_size."
             )
         ready: Any
@@ -180,8 +182,7 @@ class VideoDataModule(LightningDataModule, ABC):
     def table(self, split: Split) -> VideoTable:
         """A split's usable videos, in the order of an `EvalBatch`'s `index`. It is indexed now if `setup` did not."""
         if split not in self._tables:
-            self._check_lists(split)
-            table = self._index(split)
+            table = self._index(self._checked_entries(self.catalogue(), split))
             self.judge(table, split)
             self._tables[split] = table
         return self._tables[split]
@@ -204,7 +205,7 @@ class VideoDataModule(LightningDataModule, ABC):
             left_out = [*failed, *table.left_out]
             first = with_reasons(left_out[:NAMES_SHOWN])
             splits[split] = {"listed": table.listed, "left_out": len(left_out), "first_left_out": first}
-        return {"name": type(self).__name__, **self._catalogue.description, "splits": splits}
+        return {"name": type(self).__name__, **self._description, "splits": splits}
 
     def _resolve_clip(self) -> dict[str, Any]:
         clip = asdict(self.recipe)
@@ -212,22 +213,19 @@ class VideoDataModule(LightningDataModule, ABC):
             clip |= {name: settings[name] for name in clip if settings.get(name) is not None}
         return asdict(ClipSettings(**clip))
 
-    def _validates(self) -> bool:
-        return self.request.labelled and "val" in self._catalogue.splits
-
     def _splits_for(self, stage: str) -> list[Split]:
         if stage == "fit":
-            return ["train", "val"] if self._validates() else ["train"]
+            return ["train", "val"] if self._validates else ["train"]
         if stage == "validate":
             return ["val"]
         return ["train", "test"] if stage == "test" and self.request.gallery else ["test"]
 
-    def _check_lists(self, split: Split) -> None:
-        entries = self._catalogue.splits.get(split)
+    def _checked_entries(self, catalogue: Catalogue, split: Split) -> list[Entry]:
+        entries = catalogue.splits.get(split)
         if not entries:
             raise InputError(f"{self.root} lists no {split} videos. --data.root should be {self.layout}.")
         if not self.request.labelled:
-            return
+            return entries
         if unlabelled := [entry.path for entry in entries if not entry.label and Path(entry.path).exists()]:
             raise InputError(
                 f"This model needs labels, but {len(unlabelled)} of the {len(entries)} {split} videos have none: "
@@ -240,10 +238,11 @@ class VideoDataModule(LightningDataModule, ABC):
                 f"The {split} videos have classes that are not among those of {source} ({first_names(self.classes)}): "
                 f"{first_names(unknown)}. Rename or remove them, or fine-tune on data that has them."
             )
+        return entries
 
-    def _index(self, split: Split) -> VideoTable:
+    def _index(self, entries: list[Entry]) -> VideoTable:
         labels = {name: label for label, name in enumerate(self.classes)}
-        return VideoTable(self.root, self._catalogue.splits[split], labels)
+        return VideoTable(self.root, entries, labels)
 
     def _check_ranks_agree(self) -> None:
         """Ranks with different videos would take different numbers of steps, and wait for each other for ever."""

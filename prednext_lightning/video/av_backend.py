@@ -60,15 +60,20 @@ def _seeking_decode(
     key_before = np.concatenate([[0], info.keys])[np.searchsorted(info.keys, wanted, side="right")]
     # A new run starts wherever a keyframe lets us jump over frames that nobody wants.
     run_starts = np.flatnonzero(key_before[1:] > wanted[:-1] + 1) + 1
-    if key_before[0] > 0 and not info.ordered:
-        # Only the first packet may name the encoder, whose quirks the decoder has to copy. Its headers are enough.
-        stream.codec_context.skip_frame = "ALL"
-        next(container.demux(stream)).decode()
-        stream.codec_context.skip_frame = "DEFAULT"
+    if key_before[0] > 0 and info.codec in ("mpeg4", "h264"):
+        _read_first_headers(container, stream)
     for keys, run in zip(np.split(key_before, run_starts), np.split(wanted, run_starts), strict=True):
         key = int(keys[0])
         packets = _seek(container, stream, info, key) if key else container.demux(stream)
         yield from _decode_run(stream, packets, info, key, run)
+
+
+def _read_first_headers(container: InputContainer, stream: av.VideoStream) -> None:
+    """Only the first packet may name the encoder, whose known faults the decoder has to copy."""
+    stream.codec_context.skip_frame = "ALL"
+    with suppress(av.InvalidDataError):
+        next(container.demux(stream)).decode()
+    stream.codec_context.skip_frame = "DEFAULT"
 
 
 def _seek(container: InputContainer, stream: av.VideoStream, info: VideoInfo, key: int) -> Iterator[av.Packet]:
@@ -92,14 +97,13 @@ def _decode_run(
     stream: av.VideoStream, packets: Iterator[av.Packet], info: VideoInfo, key: int, run: Indices
 ) -> Iterator[av.VideoFrame]:
     """Decode from frame `key` to the end of `run`, and yield the frames of `run`."""
-    decoder = stream.codec_context
     expected = deque(info.stamps[key : run[-1] + 1].tolist())
     wanted = set(info.stamps[run].tolist())
     # Only H.264's mark on a picture that no other refers to is binding; HEVC's holds within one layer.
-    may_skip = info.ordered and decoder.name == "h264"
+    may_skip = info.ordered and info.codec == "h264"
     key_stamp = expected[0]
     if may_skip:
-        frames = _sparse_decode(decoder, packets, wanted | {key_stamp})
+        frames = _sparse_decode(stream.codec_context, packets, wanted | {key_stamp})
     else:
         frames = (frame for packet in packets for frame in packet.decode())
     # Frames shown before the keyframe are built on pictures that we jumped over.

@@ -116,11 +116,13 @@ def test_a_header_that_counts_too_many(tmp_path, backend):
 
 @backends
 @pytest.mark.parametrize("suffix", [".mp4", ".mkv", ".ts"])
-def test_a_recording_that_begins_between_keyframes(kinds, tmp_path, suffix, backend):
+def test_a_recording_that_begins_between_keyframes(kinds, tmp_path, suffix, backend, monkeypatch):
     path = remux([kinds["b_frames.mp4"]], tmp_path / f"cut{suffix}", keep=lambda number: number >= 5)
     assert count_frames(path) == FRAMES - 12
     frames = read_or_refusal(path, [0, 30, -1], backend)
     assert frames is None or numbers(frames) == [12, 42, FRAMES - 1]
+    monkeypatch.setattr(av_backend, "plain_decode", None)
+    assert numbers(read_frames(path, [30])) == [42]
 
 
 @backends
