@@ -12,7 +12,6 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from prednext_lightning.errors import InputError
-from prednext_lightning.neurons.kernels import memory
 from prednext_lightning.neurons.kernels.convolution import convolve
 from prednext_lightning.neurons.norm import norm_gradients
 from prednext_lightning.neurons.recurrence import Rule
@@ -65,7 +64,7 @@ def fire(
     if table is not None and table.shape[1] != y.shape[-1]:
         raise InputError(f"A BatchNorm of {table.shape[1]} channels follows a convolution of {y.shape[-1]}.")
     kernels, taken = backend(y.device), _taken(y)
-    out, compact, winners, spikes = (memory.empty(taken, shape, dtype) for shape, dtype in _results(taken, pool))
+    out, compact, winners, spikes = (y.new_empty(shape, dtype=dtype) for shape, dtype in _results(taken, pool))
     arguments = taken, _affine(table, taken), k, Rule(*rule), _taken(before), _taken(after)
     if pool:
         kernels.forward(*arguments, None, spikes)
@@ -94,7 +93,7 @@ def fire_backward(
 ) -> tuple[Tensor, Tensor, Tensor]:
     """The gradient `g` of the neurons' input, each channel's `[Σ g, Σ g (y - mean)]`, and the gradient of `k`."""
     kernels, taken, grad = backend(y.device), _taken(y), _taken(grad)
-    g = memory.empty(taken, y.shape)
+    g = taken.new_empty(y.shape)
     if winners is not None:
         kernels.unpool(*(each.flatten(0, 1) for each in (grad, winners.contiguous(), g)))
         grad = g

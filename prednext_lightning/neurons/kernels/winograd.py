@@ -11,7 +11,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from prednext_lightning.neurons.kernels import memory
 from prednext_lightning.neurons.kernels.numba_build import compiled
 from prednext_lightning.neurons.kernels.threads import launch, parts_for
 
@@ -37,7 +36,7 @@ FLOAT: Any = None
 def convolve(x: Tensor, weight: Tensor) -> Tensor:
     """`x` convolved with `weight`, `[O, C, 3, 3]`, at stride 1 and padding 1."""
     filters = (_weight_transform(weight) @ weight.permute(2, 3, 1, 0).reshape(9, -1)).view(36, -1, len(weight))
-    frames, out = x.flatten(0, 1), memory.empty(weight, (*x.shape[:-1], len(weight)))
+    frames, out = x.flatten(0, 1), weight.new_empty(*x.shape[:-1], len(weight))
     for part in _slices(frames, weight):
         products, target = _spread(frames[part].to(weight.dtype), _B_T) @ filters, out.flatten(0, 1)[part]
         rows, matrix = len(target) * _tiles(target.shape[1]), out.new_tensor(_A_T)
