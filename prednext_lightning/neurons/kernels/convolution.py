@@ -13,6 +13,8 @@ class Convolution(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, x: Tensor, kept: Tensor, weight: Tensor, geometry: list[int]) -> Tensor:
+        if not _suits_winograd(x, weight, geometry):
+            weight = weight.contiguous(memory_format=torch.channels_last)  # once, for the backward pass too
         ctx.save_for_backward(kept, weight)
         ctx.geometry = geometry
         return convolve(x, weight, geometry)

@@ -5,6 +5,7 @@ transforms, and the sum over channels is 36 matrix products. Tensors are contigu
 """
 
 from collections.abc import Iterator
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -35,7 +36,7 @@ FLOAT: Any = None
 
 def convolve(x: Tensor, weight: Tensor) -> Tensor:
     """`x` convolved with `weight`, `[O, C, 3, 3]`, at stride 1 and padding 1."""
-    filters = (_weight_transform(weight) @ weight.permute(2, 3, 1, 0).reshape(9, -1)).view(36, -1, len(weight))
+    filters = torch.bmm(_weight_transform(weight), weight.flatten(2).mT).permute(1, 2, 0)  # [36, C, O]
     frames, out = x.flatten(0, 1), weight.new_empty(*x.shape[:-1], len(weight))
     for part in _slices(frames, weight):
         products, target = _spread(frames[part].to(weight.dtype), _B_T) @ filters, out.flatten(0, 1)[part]
@@ -46,15 +47,17 @@ def convolve(x: Tensor, weight: Tensor) -> Tensor:
 
 def weight_gradient(x: Tensor, grad: Tensor, weight: Tensor) -> Tensor:
     """The gradient of `convolve` with respect to `weight`."""
-    outputs, inputs = weight.shape[:2]
-    frames, grad, total = x.flatten(0, 1), grad.flatten(0, 1), weight.new_zeros(36, outputs, inputs)
-    for part in _slices(frames, weight):
-        total.baddbmm_(_spread(grad[part], _A).mT, _spread(frames[part].to(weight.dtype), _B_T))
-    return (total.flatten(1).T @ _weight_transform(weight)).view(weight.shape)
+    frames, grad = x.flatten(0, 1), grad.flatten(0, 1)
+    parts = _slices(frames, weight)
+    total = reduce(
+        Tensor.add_, (_spread(grad[each], _A).mT @ _spread(frames[each].to(grad.dtype), _B_T) for each in parts)
+    )
+    return torch.bmm(_weight_transform(weight).mT, total.transpose(0, 1)).mT.contiguous().view(weight.shape)
 
 
 def _weight_transform(weight: Tensor) -> Tensor:
-    return torch.from_numpy(np.kron(_G, _G)).to(weight.dtype)
+    """`G ⊗ G` for each output channel. One product for them all would stride through memory by a power of two."""
+    return torch.from_numpy(np.kron(_G, _G)).to(weight.dtype).expand(len(weight), -1, -1)
 
 
 def _tiles(size: int) -> int:
