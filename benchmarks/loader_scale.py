@@ -75,7 +75,7 @@ def long_file(folder: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--videos", type=int, default=240_000)
-    parser.add_argument("--samples", type=int, default=80_000, help="over which to watch the worker's memory")
+    parser.add_argument("--samples", type=int, default=40_000, help="over which to watch the worker's memory")
     parser.add_argument("--scratch", type=Path, default=Path(tempfile.gettempdir(), "prednext-scale-benchmark"))
     args = parser.parse_args()
     os.environ["PREDNEXT_CACHE"] = str(args.scratch / "cache")

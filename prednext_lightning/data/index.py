@@ -22,7 +22,7 @@ from prednext_lightning.files import replacing
 from prednext_lightning.video.container import VideoError, reading
 from prednext_lightning.video.probe import probe
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 1
 _SAVE_EVERY_SECONDS = 60
 _FILES_WORTH_A_POOL = 16
 # A record is the file's signature (size, modification time), its content id, and then its packed VideoInfo.
@@ -61,7 +61,7 @@ def cache_file(root: Path) -> Path:
     user_cache = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "prednext")
     folder = Path(os.environ.get("PREDNEXT_CACHE") or user_cache).expanduser()
     key = digest(os.fsencode(root)) % 2**64
-    return folder / f"index-v{FORMAT_VERSION}-avformat{av.library_versions['libavformat'][0]}-{key:016x}.npz"
+    return folder / f"videos-v{FORMAT_VERSION}-avformat{av.library_versions['libavformat'][0]}-{key:016x}.npz"
 
 
 def _update(file: Path, records: dict[str, bytes], signatures: dict[str, bytes]) -> dict[str, str]:

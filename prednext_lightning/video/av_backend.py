@@ -13,7 +13,7 @@ from av.container import InputContainer
 from av.video.reformatter import VideoReformatter
 from numpy.typing import NDArray
 
-from prednext_lightning.video.container import VideoError, open_video, plain_decode
+from prednext_lightning.video.container import VideoError, demux, open_video, plain_decode
 from prednext_lightning.video.info import Indices, VideoInfo
 
 
@@ -41,7 +41,7 @@ def _exact_frames(path: str | Path, info: VideoInfo, wanted: Indices) -> Iterato
     if not pending:
         return
     with open_video(path) as (container, stream):
-        for index, frame in enumerate(plain_decode(container.demux(stream))):
+        for index, frame in enumerate(plain_decode(demux(container, stream))):
             if index > pending[0] or (info.ordered and frame.pts != info.stamps[index]):
                 raise VideoError(path, f"damaged at frame {index}")
             if index == pending[0]:
@@ -64,7 +64,7 @@ def _seeking_decode(
         _read_first_headers(container, stream)
     for keys, run in zip(np.split(key_before, run_starts), np.split(wanted, run_starts), strict=True):
         key = int(keys[0])
-        packets = _seek(container, stream, info, key) if key else container.demux(stream)
+        packets = _seek(container, stream, info, key) if key else demux(container, stream)
         yield from _decode_run(stream, packets, info, key, run)
 
 
@@ -72,7 +72,7 @@ def _read_first_headers(container: InputContainer, stream: av.VideoStream) -> No
     """Only the first packet may name the encoder, whose known faults the decoder has to copy."""
     stream.codec_context.skip_frame = "ALL"
     with suppress(av.InvalidDataError):
-        next(container.demux(stream)).decode()
+        next(demux(container, stream)).decode()
     stream.codec_context.skip_frame = "DEFAULT"
 
 
@@ -84,7 +84,7 @@ def _seek(container: InputContainer, stream: av.VideoStream, info: VideoInfo, ke
     for target in (stamp, int(info.stamps[earlier_key]) - round(1 / info.time_base)):
         with suppress(av.FFmpegError):
             container.seek(target, stream=stream)
-            packets = container.demux(stream)
+            packets = demux(container, stream)
             for packet in packets:
                 if packet.pts == stamp:
                     return chain([packet], packets)

@@ -75,6 +75,11 @@ def format_name(container: InputContainer) -> str:
     return container.format.name.partition(",")[0]
 
 
+def demux(container: InputContainer, stream: av.VideoStream) -> Iterator[av.Packet]:
+    """A stream's packets. PyAV's own generator leaks if it is dropped half-way; this one closes it."""
+    yield from container.demux(stream)
+
+
 def plain_decode(packets: Iterable[av.Packet]) -> Iterator[av.VideoFrame]:
     """The pictures of a stream, from its start. This defines what frame i is."""
     started = False

@@ -9,7 +9,7 @@ import numpy as np
 from av.container import InputContainer
 from av.sidedata.sidedata import Type as SideData
 
-from prednext_lightning.video.container import VideoError, format_name, open_video, plain_decode, reading
+from prednext_lightning.video.container import VideoError, demux, format_name, open_video, plain_decode, reading
 from prednext_lightning.video.info import Indices, VideoInfo
 from prednext_lightning.video.truncation import is_truncated
 
@@ -54,7 +54,7 @@ def _scan_packets(container: InputContainer, stream: av.VideoStream) -> _Scan | 
         return None
     pictures: list[av.VideoFrame] = []
     rows = []
-    for packet in container.demux(stream):
+    for packet in demux(container, stream):
         if not pictures:
             try:
                 pictures = packet.decode()
@@ -79,7 +79,7 @@ def _scan_packets(container: InputContainer, stream: av.VideoStream) -> _Scan | 
 
 def _scan_frames(path: str | Path, stated_fps: float) -> _Scan:
     with open_video(path) as (container, stream):
-        frames = plain_decode(container.demux(stream))
+        frames = plain_decode(demux(container, stream))
         first = next(frames, None)
         if first is None:
             raise VideoError(path, "no frame can be decoded")

@@ -37,6 +37,14 @@ def test_check_reports_on_a_messy_folder(tmp_path, capsys):
     assert (np.array(Image.open(out / "clips.png")).max(-1) < 30).mean() > 0.2  # the videos are mostly black
 
 
+def test_options_from_a_yaml_file_saved_on_windows(tmp_path):
+    root = put(tmp_path / "vidéos", ["1.mp4", "2.mp4"])
+    text = f"\ufeffdata:\r\n  class_path: VideoFolder\r\n  init_args:\r\n    root: {root}\r\n    frames: 3\r\n"
+    main(["check", "--config", str(put(tmp_path, {"my.yaml": text}) / "my.yaml"), "--out", str(tmp_path)])
+    record = json.loads((tmp_path / "check.json").read_text())
+    assert (record["clip"]["frames"], record["splits"]["train"]["usable"]) == (3, 2)
+
+
 def test_unlabelled_videos_are_one_split_with_no_leak(tmp_path):
     record = check(VideoFolder(put(tmp_path / "videos", ["1.mp4", "2.mp4"]), **SMALL), tmp_path / "out")
     assert (list(record["splits"]), record["splits"]["train"]["per_class"], record["leaks"]) == (["train"], {"": 2}, [])

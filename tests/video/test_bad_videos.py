@@ -1,5 +1,6 @@
 """Files that cannot be read are refused with the reason, and reading costs no more than it must."""
 
+import ctypes
 import gc
 import importlib.util
 import os
@@ -111,6 +112,22 @@ def test_leaving_the_decode_loop_early_leaks_nothing(tmp_path):
         gc.enable()
     assert files <= files_before
     assert memory - memory_before < 10
+
+
+@pytest.mark.skipif(not hasattr(ctypes.CDLL(None), "mallinfo2"), reason="asks glibc")
+def test_reading_leaks_not_even_a_packet(tmp_path):
+    """PyAV's demuxer loses 150 bytes each time it is left early, which over an epoch fragments a worker's heap."""
+
+    class Heap(ctypes.Structure):
+        _fields_ = (("others", ctypes.c_size_t * 7), ("in_use", ctypes.c_size_t), ("more", ctypes.c_size_t * 2))
+
+    mallinfo2, path = ctypes.CDLL(None).mallinfo2, numbered(tmp_path / "a.mp4", 30)
+    mallinfo2.restype, in_use = Heap, []
+    for _ in range(4):
+        for _ in range(200):
+            read_frames(path, [12])
+        in_use.append(mallinfo2().in_use)
+    assert min(np.diff(in_use)) < 200 * 50
 
 
 @pytest.mark.parametrize("suffix", [".mp4", ".mkv"])
