@@ -49,7 +49,7 @@ class Examples(Callback):
     def on_test_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self._chosen = self._bank = None
         data: Any = getattr(pl_module, "datamodule", None)
-        if hasattr(data, "table") and not trainer.fast_dev_run:
+        if hasattr(data, "table") and not trainer.fast_dev_run:  # type: ignore[attr-defined]
             labels = data.table("test").labels
             members = (np.flatnonzero(labels == label) for label in _spread(np.unique(labels), self.classes))
             self._chosen = np.sort(np.concatenate([_spread(each, self.videos_per_class) for each in members]))

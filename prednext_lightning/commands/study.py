@@ -66,18 +66,19 @@ def study(
     for seed in parse_layer({"seeds": numbers}, "--seeds").seeds or grid.seeds:
         for row in grid.pick(_split(rows)):
             plan.add(row, seed, _split(without))
-    if not plan.jobs:
+    picked = list(plan.jobs.values())
+    if not picked:
         raise InputError(f"These rows have nothing to run without {without}.")
     folder = out / "-".join(path.stem for path in paths)
-    _record(plan, folder)
+    _record(plan, folder, _split(without))
 
-    jobs = [job for job in plan.jobs.values() if not job.is_finished()]
-    log.info("%d of the study's %d jobs have finished.", len(plan.jobs) - len(jobs), len(plan.jobs))
+    jobs = [job for job in picked if not job.is_finished()]
+    log.info("%d of the %d jobs have finished.", len(picked) - len(jobs), len(picked))
     if print_commands:
         _print(jobs)
         return folder
     failures = execute(jobs, _run)
-    if report and any(job.is_finished() for job in plan.jobs.values()):
+    if report and any(job.is_finished() for job in picked):
         write_report([folder], folder / "report")
     if failures:
         listed = "".join(f"\n  {name}: {reason}" for name, reason in failures.items())
@@ -85,15 +86,16 @@ def study(
     return folder
 
 
-def _record(plan: Plan, folder: Path) -> None:
+def _record(plan: Plan, folder: Path, without: list[str]) -> None:
     """Write the manifest. Rows and seeds that were picked in earlier calls stay in it, unless the study has changed."""
-    definition = digest(asdict(plan.study))
-    entries = plan.entries
+    definition = digest(asdict(plan.study), without)
+    rows = {row.name: row for row in plan.study.rows}
     if (folder / MANIFEST).exists() and (earlier := Manifest.read(folder)).definition == definition:
-        planned = {(entry.row, entry.seed) for entry in entries}
-        entries = [entry for entry in earlier.entries if (entry.row, entry.seed) not in planned] + entries
-    order = {row.name: place for place, row in enumerate(plan.study.rows)}
-    Manifest(definition, sorted(entries, key=lambda entry: (order[entry.row], entry.seed))).write(folder)
+        # Planned anew, so that seeds from before an edit to a config or a class are not averaged with later ones.
+        for name, seed in sorted({each[:2] for each in earlier.entries} - {each[:2] for each in plan.entries}):
+            plan.add(rows[name], seed, without)
+    order = {name: place for place, name in enumerate(rows)}
+    Manifest(definition, sorted(plan.entries, key=lambda entry: (order[entry.row], entry.seed))).write(folder)
 
 
 def _print(jobs: Sequence[Job]) -> None:

@@ -121,5 +121,7 @@ def _draw_videos(panel: Axes, points: NDArray[np.floating], colour: str) -> Any:
     centres = np.broadcast_to(points.mean(axis=1, keepdims=True), points.shape)
     ties = np.stack([points, centres], axis=2).reshape(-1, 2, 2)
     panel.add_collection(LineCollection(list(ties), colors=colour, linewidths=0.6, alpha=0.35))
-    panel.scatter(*points.reshape(-1, 2).T, s=9, color=colour, alpha=0.7, linewidths=0)
-    return panel.scatter(*centres[:, 0].T, s=48, color=colour, edgecolors="white", linewidths=0.8, zorder=3)
+    panel.scatter(points[..., 0], points[..., 1], s=9, color=colour, alpha=0.7, linewidths=0)
+    return panel.scatter(
+        centres[:, 0, 0], centres[:, 0, 1], s=48, color=colour, edgecolors="white", linewidths=0.8, zorder=3
+    )

@@ -89,7 +89,7 @@ def _tell_apart(methods: Sequence[Method[R]]) -> None:
 
 def _by_stage(method: Method[R]) -> dict[tuple[str, str], Any]:
     """All settings in one dictionary. A stage is named only where it is not the first."""
-    settings = {}
+    settings: dict[tuple[str, str], Any] = {}
     trainings = [step for step in method.steps if "weights" not in step]
     for step in method.steps:
         stage = "" if "weights" in step or step is trainings[0] else "then" if "lr" in step else "tested with"

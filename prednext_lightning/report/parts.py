@@ -46,7 +46,7 @@ class Estimate(NamedTuple):
     @classmethod
     def of(cls, by_seed: Sequence[float]) -> "Estimate | None":
         """None if no seed has a value."""
-        if not len(by_seed):
+        if not by_seed:
             return None
         mean, spread = mean_and_spread(by_seed)
         return cls(float(mean), None if spread is None else float(spread))

@@ -81,7 +81,7 @@ def by_class(name: str, title: str, methods: Sequence[Tested], pens: Pens) -> It
 
     table = Table(name, title, ["Class", "Videos", *values], [], folded=True)
     for place, (each, scored) in enumerate(counts.items()):
-        table.rows.append([each, scored["videos"], *(Estimate.of(v[:, place]) for v in values.values())])
+        table.rows.append([each, scored["videos"], *(Estimate.of(v[:, place].tolist()) for v in values.values())])
     yield table
 
 
@@ -143,7 +143,8 @@ def _bars(panel: Axes, methods: Sequence[Tested], score: str, papers: list[Estim
             (mark,) = panel.plot(theirs.mean, place, "D", ms=6, color=INK, mec="white", mew=0.8)
             panel.legend([mark], ["Paper"], loc="lower right", bbox_to_anchor=(1, 1), borderpad=0, handletextpad=0)
         end = max(*values, theirs.mean if theirs else 0)
-        panel.annotate(str(ours), (end, place), (7, 0), textcoords="offset points", va="center")
+        text = str(ours) if theirs is None else f"{ours} (paper {theirs})"
+        panel.annotate(text, (end, place), (7, 0), textcoords="offset points", va="center")
     panel.margins(x=0.35)
     panel.set_xticks([tick for tick in panel.get_xticks() if 0 <= tick <= min(100, panel.get_xlim()[1])])
     panel.set(title=f"{_TITLES[score]} (%)", ylim=(len(methods) - 0.4, -0.6), xlim=(0, None))

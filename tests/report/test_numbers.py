@@ -102,6 +102,12 @@ def test_pca_keeps_the_distances_between_directions_in_a_plane():
     assert not project(np.zeros((1, 1, 4)), use_umap=False).any()
 
 
+def test_umap_keeps_the_steps_of_a_video_together():
+    pytest.importorskip("umap")
+    points = project(np.eye(8)[:2, None] + np.random.default_rng(0).normal(0, 0.02, (2, 32, 8)), use_umap=True)
+    assert np.linalg.norm(points[0].mean(axis=0) - points[1].mean(axis=0)) > 3 * points.std(axis=1).max()
+
+
 @pytest.mark.parametrize(
     ("name", "text", "message"),
     [

@@ -2,6 +2,7 @@
 
 import csv
 import os
+import sys
 
 import pytest
 
@@ -41,7 +42,8 @@ def test_every_shipped_study_is_listed_here():
 
 
 @pytest.mark.parametrize("name", ROWS)
-def test_a_shipped_study_runs_and_departs_from_the_paper_only_where_it_is_shrunk(name, folder, roots):
+def test_a_shipped_study_runs_and_departs_from_the_paper_only_where_it_is_shrunk(name, folder, roots, monkeypatch):
+    monkeypatch.setitem(sys.modules, "umap", None)  # It takes a minute to start.
     grid = Study.read(CONFIGS / "study" / f"{name}.yaml")
     rows = grid.pick([] if ALL_ROWS else ROWS[name].split(","))
     options = [f"--root.{data}={roots[data]}" for data in grid.shared.data] + ["--out", str(folder)]

@@ -95,8 +95,9 @@ def test_only_what_changes_a_number_makes_a_new_run(planned, tmp_path):
     ]
     write_yaml(tmp_path / "mine.yaml", {"model": {"init_args": {"temperature": 0.2}}})
     assert planned({"rows": rows}, rows="cold")[0][0] not in before
-    # The rows and seeds of the earlier call stay in the study.
-    assert len(Manifest.read(tmp_path / "grid").entries) == 6
+    # The rows and seeds of the earlier call stay in the study, but not their runs from before the edit.
+    entries = Manifest.read(tmp_path / "grid").entries
+    assert [entry.folder.name in before for entry in entries] == [True] * 4 + [False] * 2
 
 
 def test_an_edit_to_a_users_class_or_to_the_weights_makes_a_new_run(planned, tmp_path, monkeypatch):
