@@ -13,3 +13,8 @@ model:
     hidden_dim: 256
     projection_dim: 64
     lr: 0.005
+trainer:
+  callbacks+:
+    - class_path: prednext_lightning.callbacks.KNN
+      init_args:
+        every_n_epochs: 4

@@ -106,10 +106,10 @@ def glance(args: Sequence[str], keys: Sequence[str]) -> dict[str, Any]:
         def __call__(self, parser: Any, namespace: Any, value: Any, option_string: Any = None) -> None:
             if option_string in _CONFIG_FLAGS:
                 found.update(_flatten(_read_yaml(Path(value))))
-            elif self.dest in ("model", "data") and Path(value).is_file():
-                found.update(_flatten(_read_yaml(Path(value)), self.dest))
             elif self.dest in ("model", "data") and value.startswith("{"):
                 found.update(_flatten(_parse_yaml(value, option_string), self.dest))
+            elif self.dest in ("model", "data") and Path(value).is_file():
+                found.update(_flatten(_read_yaml(Path(value)), self.dest))
             else:
                 found[self.dest] = None if value == "null" else value
 

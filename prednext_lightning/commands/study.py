@@ -10,7 +10,6 @@ from typing import Any
 
 import yaml
 
-import prednext_lightning
 from prednext_lightning.commands.arguments import config_path, with_config_paths
 from prednext_lightning.commands.report import report as write_report
 from prednext_lightning.commands.run import PredNextCLI, run
@@ -115,8 +114,6 @@ def _run(args: Sequence[str]) -> None:
 
 
 def _resolve(args: Sequence[str]) -> Config:
-    for name in prednext_lightning.__all__:
-        getattr(prednext_lightning, name)  # The parser finds a class by its bare name once it is imported.
     command, *options = with_config_paths(args)
     cli = _ParseOnly(command, [*options, "--ckpt_path", "null"])
     return yaml.safe_load(cli._parser(command).dump(cli.config[command], skip_none=False))

@@ -84,6 +84,10 @@ class LastCheckpoint(Checkpoint):
         if _epoch_is_whole(trainer) or self._saved_step != trainer.global_step:
             self._save(trainer)
 
+    def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        if self._stop_for:
+            self._stop(trainer)
+
     def _note_signal(self, number: int, frame: Any) -> None:
         self._signal = self._signal or number
 

@@ -71,7 +71,7 @@ def whole(tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("step", [3, 5])
+@pytest.mark.parametrize("step", [3, 5, 8])
 def test_sigterm_saves_and_exits_with_a_failure(step, whole, tmp_path):
     with pytest.raises(SystemExit) as stopped:
         fit(tmp_path, checkpoint_minutes=60, callbacks=[toy.At(step, lambda _: signal.raise_signal(signal.SIGTERM))])
