@@ -47,7 +47,8 @@ def judge_split(table: VideoTable, split: Split, share_allowed: float, root: Pat
             f"{finding} `prednext check` lists them all. Fetch them again, or pass --data.skip_bad_files true to go "
             f"on without them.{unpacking_advice(root)}"
         )
-    log.warning("%s Going on without them.", finding)
+    if distributed.rank() == 0:
+        log.warning("%s Going on without them.", finding)
 
 
 def refuse_what_decord_cannot_read(table: VideoTable) -> None:
