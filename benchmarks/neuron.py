@@ -45,10 +45,8 @@ def main() -> None:
             assert differing < 1e-4, f"{differing:.1e} of the spikes or gradients differ"
             seconds = setup.median_seconds(calls, args.repeats)
             name = kind.__name__ + " with self-prediction" * predicts
-            ratio = seconds["peer"] / seconds["ours"]
-            print(
-                f"{name:28}{1000 * seconds['ours']:8.1f} ms, {other_name:15}{1000 * seconds['peer']:8.1f} ms {ratio:6.1f}×"
-            )
+            fused, plain = 1000 * seconds["ours"], 1000 * seconds["peer"]
+            print(f"{name:28}{fused:8.1f} ms, {other_name:15}{plain:8.1f} ms {plain / fused:6.1f}×")
 
 
 if __name__ == "__main__":

@@ -77,11 +77,11 @@ def slope(u: Value, k: Value, rule: Value) -> Value:
     """The surrogate for the spike's derivative at `u = h - θ`. It peaks at `height`."""
     height, width = k[5], k[6]
     if rule.atan_surrogate:
-        shape = width * width / (width * width + u * u)
-        ds = height * shape
+        ds = height * width * width / (width * width + u * u)
     elif rule.sigmoid_surrogate:
-        twice = sigmoid(u / width) + sigmoid(u / width)
-        ds = height * (twice + twice - twice * twice)
+        smooth = sigmoid(u / width)
+        twice = smooth + smooth
+        ds = height * (twice + twice - twice * twice)  # 4 σ (1 - σ)
     else:
         ds = height - height * (heaviside(u - width) + heaviside(-u - width))
     return ds
