@@ -88,16 +88,19 @@ class VideoFolder(VideoDataModule):
         return {"train": train, "test": test}, description
 
 
-def _read_tree(root: Path) -> list[Row]:
+def list_videos(root: Path, cure: str) -> list[str]:
+    """The videos below a folder, in sorted order. Other files are named in a notice."""
     files = list(walk(root))
     videos = [path for path in files if is_video(path)]
     if not videos:
-        raise InputError(
-            f"There are no videos under {root}. Point --data.root at {VideoFolder.layout}.{unpacking_advice(root)}"
-        )
+        raise InputError(f"There are no videos under {root}. {cure}{unpacking_advice(root)}")
     if others := [path for path in files if not is_video(path)]:
         log.info("Left out, as their names do not end as a video's does: %s", first_names(others))
+    return videos
 
+
+def _read_tree(root: Path) -> list[Row]:
+    videos = list_videos(root, f"Point --data.root at {VideoFolder.layout}.")
     folders = {f"{folder}{os.sep}": SPLIT_NAMES.get(fold(folder.name)) for folder in subfolders(root)}
     split_folders = {folder: split for folder, split in folders.items() if split}
     if "train" not in split_folders.values() and len(split_folders) < len(folders):
