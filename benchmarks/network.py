@@ -15,7 +15,7 @@ from prednext_lightning import PredNext, SimCLR
 from prednext_lightning.backbones import SEWResNet
 from prednext_lightning.neurons import kernel_report
 
-PARTS = ("check", "train", "inference", "memory", "pretraining")
+PARTS = ("check", "train", "inference", "memory", "kept", "pretraining")
 
 
 def check(names: list[str], args: argparse.Namespace) -> None:
@@ -60,6 +60,13 @@ def memory(names: list[str], args: argparse.Namespace) -> None:
         print(f"{'memory':10}{setup.CONTENDERS[name]:54}{added[name] / 1e6:8.1f} MB per added clip  {share}")
 
 
+def kept(args: argparse.Namespace) -> None:
+    """What one more clip adds to the tensors saved for the backward pass under bf16, on any device."""
+    for name in ("ours", "recompute"):
+        one, two = (_saved_bytes(name, args, batch) for batch in (1, 2))
+        print(f"{'kept':10}{setup.CONTENDERS[name]:54}{args.frames * (two - one) / 1e6:8.1f} MB per clip in bf16")
+
+
 def pretraining(args: argparse.Namespace) -> None:
     """The paper's batch of 128, with two views and their next clips, and AdamW's state."""
     for recompute in (False, True):
@@ -79,6 +86,15 @@ def _training_peak(name: str, args: argparse.Namespace, batch: int) -> int:
         return torch.cuda.max_memory_allocated()
     # Not ru_maxrss, which a new process inherits from its parent.
     return 1024 * int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])
+
+
+def _saved_bytes(name: str, args: argparse.Namespace, batch: int) -> int:
+    """For one time step: every saved activation grows with T, and bf16 is slow on most CPUs."""
+    saved: list[Tensor] = []
+    network, clips = setup.build(name).to(args.device), setup.load_clips(args.videos, 1, batch, args.size)
+    with torch.autocast(args.device, torch.bfloat16), torch.autograd.graph.saved_tensors_hooks(saved.append, id):
+        network(clips.to(args.device))
+    return sum({each.untyped_storage().data_ptr(): each.untyped_storage().nbytes() for each in saved}.values())
 
 
 def _pretraining_peak(args: argparse.Namespace, recompute: bool) -> int:
@@ -120,6 +136,8 @@ def main() -> None:
         torch.cuda.empty_cache()
     if "memory" in args.parts:
         memory(names, args)
+    if "kept" in args.parts:
+        kept(args)
     if "pretraining" in args.parts and on_gpu:
         pretraining(args)
 
