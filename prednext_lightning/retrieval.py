@@ -33,7 +33,8 @@ class Retrieval(Task):
         pretrained: Any checkpoint of this package. Unset, the backbone is scored as it is given.
         clips: Evenly spaced clips of each video.
         frames: If set, a video is instead one clip of this many frames, spread over its whole length.
-        allow_seen_videos: Score even test videos that the checkpoint or an ancestor trained on.
+        allow_seen_videos: Score even test videos that the checkpoint or an ancestor trained on, or
+            that are among the training videos.
     """
 
     def __init__(
@@ -62,7 +63,7 @@ class Retrieval(Task):
 
     def on_test_start(self) -> None:
         sampling = {"clips": self.clips} if self.frames is None else {"frames": self.frames}
-        self.results = {"seen_videos": self.count_seen_videos(self.allow_seen_videos), **sampling}
+        self.results = {"seen_videos": self.count_seen_videos(self.allow_seen_videos, gallery=True), **sampling}
         self._banks = [
             FeatureBank(len(loader.dataset), self.backbone.out_features, self.device, self.dtype)
             for loader in self.trainer.test_dataloaders  # type: ignore[union-attr]

@@ -39,6 +39,7 @@ class HitRates(Metric):
     def scores(self) -> tuple[dict[str, float], dict[str, dict[str, float]]]:
         """`videos` and each named share: over all classes, and for each class that has videos."""
         videos, hits = self.compute()
+        videos, hits = videos.reshape(-1), hits.reshape(-1, len(self.ranks))  # torchmetrics squeezes a lone value.
         if not videos.any():
             raise InputError("No video could be scored. Run `prednext check` on the data.")
 

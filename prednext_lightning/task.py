@@ -101,10 +101,16 @@ class Task(specs.Recorded, LightningModule):
                 f"The checkpoint holds a {saved.rpartition('.')[2]}, not a {type(self).__name__}. "
                 "To start from its backbone, pass it as --model.pretrained in place of --ckpt_path."
             )
-        if not self._backbone_is_given and specs.describe(self.backbone) != checkpoint.backbone:
-            self.backbone = specs.build(checkpoint.backbone).to(self.dtype)
+        # In a resume, no backbone means the default one, unless it would have come from a file that is gone.
+        is_open = not self._backbone_is_given and (self._awaits_weights or not self.is_fitting)
+        if is_open and specs.describe(self.backbone) != checkpoint.backbone:
+            self.replace_backbone(specs.build(checkpoint.backbone).to(self.dtype))
         self.provenance = checkpoint.provenance
         self._awaits_weights = False
+
+    def replace_backbone(self, backbone: nn.Module) -> None:
+        """Take the backbone that a checkpoint describes, in place of the default one."""
+        self.backbone = backbone
 
     def snapshot(self) -> Checkpoint:
         """This model's part of a checkpoint."""
@@ -119,21 +125,27 @@ class Task(specs.Recorded, LightningModule):
         self.adopt(ours)
         check_weights(self, ours.weights, "the checkpoint")
         changed = (earlier.clip, earlier.classes) != (self.provenance.clip, self.provenance.classes)
-        if changed and self.datamodule is not None and self.trainer.state.fn != TrainerFn.FITTING:
+        if changed and self.datamodule is not None and not self.is_fitting:
             # Lightning set the data up before it read the checkpoint, whose clips and classes evaluation must use.
             self.datamodule.setup(self.trainer.state.fn)
 
-    def count_seen_videos(self, allowed: bool) -> int:
-        """How many test videos this model or an ancestor trained on. Unless that is allowed, any is an error."""
+    def count_seen_videos(self, allowed: bool, gallery: bool = False) -> int:
+        """How many test videos this model or an ancestor trained on, or the `gallery` of training videos holds.
+
+        Unless that is allowed, any is an error.
+        """
         data = self.datamodule
         if data is None:
             return 0
-        ids = torch.as_tensor(data.video_ids("test"))
-        seen = int(torch.isin(ids, self.provenance.trained_on).any(dim=1).sum())
+        ids, known = torch.as_tensor(data.video_ids("test")), self.provenance.trained_on
+        if gallery:
+            known = torch.cat([known, torch.as_tensor(data.video_ids("train")).flatten()])
+        seen = int(torch.isin(ids, known).any(dim=1).sum())
         if seen and not allowed:
+            searched = ", or are among the training videos that they would search" if gallery else ""
             raise InputError(
-                f"This model or one that it started from trained on {seen} of the {len(ids)} test videos, so its "
-                "score would be too high. Test on the split that it trained for, or pass "
+                f"{seen} of the {len(ids)} test videos were trained on by this model or one that it started from"
+                f"{searched}, so the score would be too high. Test on videos that were held out, or pass "
                 "--model.allow_seen_videos true, which results.json records."
             )
         return seen
@@ -149,6 +161,12 @@ class Task(specs.Recorded, LightningModule):
         """Log, at the end of an epoch, values that every rank already shares."""
         numbers = {name: float(value) for name, value in values.items()}
         self.log_dict(numbers, prog_bar=prog_bar, reduce_fx="max", sync_dist=True)
+
+    @property
+    def is_fitting(self) -> bool:
+        """Whether a trainer is training this model now."""
+        state = getattr(self._trainer, "state", None)
+        return state is not None and state.fn == TrainerFn.FITTING and not state.stopped
 
     @property
     def datamodule(self) -> Any:

@@ -3,6 +3,7 @@
 import hashlib
 import math
 from dataclasses import asdict, replace
+from enum import Enum
 from pathlib import Path
 from typing import Any
 
@@ -16,11 +17,13 @@ from prednext_lightning import distributed, specs
 from prednext_lightning.checkpoints import Checkpoint
 from prednext_lightning.data.order import run_seed
 from prednext_lightning.errors import InputError, TrainingError
+from prednext_lightning.neurons.foreign import synchronise_norms
 from prednext_lightning.optimisation import Optimisation
 from prednext_lightning.task import Task
 
 # These change no number that training computes, so a resumed run may differ in them.
-_FREE_ON_RESUME = {"pretrained", "recompute", "allow_seen_videos", "test_clips"}
+_FREE_ON_RESUME = {"recompute", "allow_seen_videos", "test_clips"}
+_TRAINER_SETTINGS = ("accumulate_grad_batches", "gradient_clip_val", "gradient_clip_algorithm", "limit_train_batches")
 
 
 class Trainable(Task):
@@ -61,7 +64,7 @@ class Trainable(Task):
             "model": self.description(),
             "optimiser": asdict(self.optimisation),
             "seed": run_seed(),
-            "accumulate_grad_batches": self.trainer.accumulate_grad_batches,
+            **{name: _plain(getattr(self.trainer, name)) for name in _TRAINER_SETTINGS},
         }
         if (data := self.datamodule) is not None:
             ids = data.video_ids("train")
@@ -70,6 +73,10 @@ class Trainable(Task):
             trained_on = torch.as_tensor(np.union1d(self.provenance.trained_on.numpy(), ids))
             self.provenance = replace(self.provenance, clip=dict(data.clip), trained_on=trained_on)
         self.provenance = replace(self.provenance, history=[*self.provenance.history, training])
+
+    def on_fit_start(self) -> None:
+        if distributed.world_size() > 1:
+            synchronise_norms(self)  # A user's own backbone or head may hold torch's.
 
     def on_train_batch_start(self, batch: Any, batch_idx: int) -> None:
         # Dropout and the like then follow from the position alone, so no generator's state needs saving.
@@ -84,7 +91,7 @@ class Trainable(Task):
         self._note_length()
 
     def snapshot(self) -> Checkpoint:
-        if self.trainer.state.fn == TrainerFn.FITTING:
+        if self.is_fitting:
             self._note_length()
         limits = {"max_epochs": self.trainer.max_epochs, "max_steps": self.trainer.max_steps}
         progress = {"step": self.global_step, "epoch_losses": dict(self._epoch_losses), **limits}
@@ -93,7 +100,7 @@ class Trainable(Task):
     def adopt(self, checkpoint: Checkpoint) -> None:
         own = self.provenance.history
         super().adopt(checkpoint)
-        if self._trainer is not None and self.trainer.state.fn == TrainerFn.FITTING:
+        if self.is_fitting:
             _refuse_another_run(self.provenance.history[-1], own[-1] | {"model": self.description()})
             self._epoch_losses = dict(checkpoint.progress["epoch_losses"])
 
@@ -106,13 +113,18 @@ def _refuse_another_run(saved: dict[str, Any], now: dict[str, Any]) -> None:
     faults: dict[str, str] = {}
     for name, old, new in specs.differences(saved, now):
         option = name.replace("optimiser.", "model.")
-        if option.rpartition(".")[2] not in _FREE_ON_RESUME:
+        # A model that was rebuilt from the checkpoint names no pretrained file.
+        if option.rpartition(".")[2] not in _FREE_ON_RESUME and (option, new) != ("model.pretrained", None):
             faults[option] = f"{option} was {old} and is now {new}"
     if faults:
         raise InputError(
             f"A resumed run must keep its settings, but {'; '.join(faults.values())}. Repeat the first command's "
             "options, or start a new run from these weights with --model.pretrained."
         )
+
+
+def _plain(setting: Any) -> Any:
+    return setting.value if isinstance(setting, Enum) else setting
 
 
 def _settings(data: Any) -> dict[str, Any]:

@@ -80,6 +80,11 @@ def test_videos_that_an_ancestor_trained_on_are_refused_unless_allowed(model, tm
     assert results["model"]["init_args"]["allow_seen_videos"]
 
 
+def test_queries_that_are_in_the_gallery_are_refused(tmp_path):
+    with pytest.raises(InputError, match="2 of the 5 test videos"):
+        toy.trainer(tmp_path).test(Retrieval(SEWResNet(width=2)), datamodule=toy.ToyData(test=range(6, 11)))
+
+
 def test_a_model_with_no_head_cannot_be_scored(tmp_path):
     with pytest.raises(InputError, match="no head"):
         toy.trainer(tmp_path).test(Finetune(SEWResNet(width=2)), datamodule=toy.ToyData())

@@ -35,6 +35,11 @@ def test_recall_equals_a_naive_count(gallery_size, tmp_path):
         assert model.results[f"recall@{k}"] == pytest.approx(np.mean(hits))
 
 
+def test_one_class_is_always_found(tmp_path):
+    toy.trainer(tmp_path).test(model := Retrieval(Pixels()), datamodule=toy.ToyData(classes=1))
+    assert (model.results["videos"], model.results["recall@1"]) == (5, 1)
+
+
 def test_chunks_change_no_neighbour(monkeypatch):
     queries, gallery = torch.randn(7, 4), torch.randn(30, 4)
     monkeypatch.setattr(neighbours, "_SIMILARITIES_AT_ONCE", 60)

@@ -1,5 +1,7 @@
 """Tiny models, and clips made in memory, for tests that are not about video files."""
 
+import errno
+import os
 import socket
 
 import lightning.pytorch as pl
@@ -125,3 +127,7 @@ def free_port():
     with socket.socket() as listener:
         listener.bind(("127.0.0.1", 0))
         return listener.getsockname()[1]
+
+
+def no_space(*args):
+    raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))

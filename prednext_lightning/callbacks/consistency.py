@@ -5,7 +5,7 @@ from typing import Any
 from lightning.pytorch import Callback, LightningModule, Trainer
 from torchmetrics.aggregation import MeanMetric
 
-from prednext_lightning.callbacks.steps import is_logged_step
+from prednext_lightning.callbacks.steps import is_gallery, is_logged_step
 from prednext_lightning.distributed import gather
 from prednext_lightning.similarity import consistency_error
 
@@ -35,8 +35,7 @@ class Consistency(Callback):
         batch_idx: int,
         dataloader_idx: int = 0,
     ) -> None:
-        is_test_split = dataloader_idx == len(trainer.num_test_batches) - 1  # A gallery comes before it.
-        if is_test_split and isinstance(outputs, dict) and "features" in outputs:
+        if not is_gallery(trainer, dataloader_idx) and isinstance(outputs, dict) and "features" in outputs:
             self._has_features = True
             self._mean.update(consistency_error(outputs["features"]), batch["scored"][:, None])
 

@@ -9,6 +9,7 @@ import torch
 from lightning.pytorch import Callback, LightningModule, Trainer
 from numpy.typing import NDArray
 
+from prednext_lightning.callbacks.steps import is_gallery
 from prednext_lightning.data.table import VideoTable
 from prednext_lightning.errors import InputError
 from prednext_lightning.neighbours import FeatureBank
@@ -63,8 +64,8 @@ class Examples(Callback):
         batch_idx: int,
         dataloader_idx: int = 0,
     ) -> None:
-        is_gallery = dataloader_idx < len(trainer.num_test_batches) - 1
-        if self._chosen is None or is_gallery or not (isinstance(outputs, dict) and "features" in outputs):
+        has_features = isinstance(outputs, dict) and "features" in outputs
+        if self._chosen is None or is_gallery(trainer, dataloader_idx) or not has_features:
             return
         features = outputs["features"]
         middle_clip = features[:_MAX_STEPS, :, features.shape[2] // 2].transpose(0, 1)

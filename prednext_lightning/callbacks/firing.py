@@ -38,7 +38,7 @@ class FiringRates(Callback):
 
     def on_train_batch_start(self, trainer: Trainer, pl_module: LightningModule, batch: Any, batch_idx: int) -> None:
         step, backbone = trainer.global_step, getattr(pl_module, "backbone", None)
-        due = self._step is None or (step != self._step and (step + 1) % self.every_n_steps == 0)
+        due = step != self._step and (step == 0 or (step + 1) % self.every_n_steps == 0)
         if due and isinstance(backbone, nn.Module):
             self._step = step
             for name, neuron in named_neurons(backbone).items():

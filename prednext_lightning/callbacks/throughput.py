@@ -35,6 +35,8 @@ class Throughput(Callback):
     def on_train_batch_end(
         self, trainer: Trainer, pl_module: LightningModule, outputs: Any, batch: Any, batch_idx: int
     ) -> None:
+        if pl_module.device.type == "cuda":
+            torch.cuda.synchronize(pl_module.device)  # Or the queued backward pass would count as waiting.
         self._working += self._lap()
         if not is_logged_step(trainer):
             return

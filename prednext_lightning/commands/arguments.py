@@ -10,12 +10,12 @@ from typing import Any, get_args, get_origin
 import docstring_parser
 import yaml
 from jsonargparse import ArgumentParser
-from lightning.fabric.utilities.exceptions import MisconfigurationException
 
 from prednext_lightning.errors import InputError
 
 CONFIGS = Path(__file__).parent.parent / "configs"
 _CONFIG_FLAGS = ("-c", "--config")
+_CLASSES = ("model", "model.backbone", "model.backbone.neuron", "data")
 
 
 class Parser(ArgumentParser):
@@ -32,7 +32,7 @@ def building() -> Iterator[None]:
     """Within it, a constructor's complaint about its arguments becomes an `InputError`, less the parser's wrapping."""
     try:
         yield
-    except (ValueError, MisconfigurationException) as error:
+    except ValueError as error:
         cause: BaseException = error
         while not isinstance(cause, InputError) and cause.__cause__ is not None:
             cause = cause.__cause__
@@ -106,16 +106,16 @@ def glance(args: Sequence[str], keys: Sequence[str]) -> dict[str, Any]:
         def __call__(self, parser: Any, namespace: Any, value: Any, option_string: Any = None) -> None:
             if option_string in _CONFIG_FLAGS:
                 found.update(_flatten(_read_yaml(Path(value))))
-            elif self.dest in ("model", "data") and value.startswith("{"):
+            elif self.dest in _CLASSES and value.startswith("{"):
                 found.update(_flatten(_parse_yaml(value, option_string), self.dest))
-            elif self.dest in ("model", "data") and Path(value).is_file():
+            elif self.dest in _CLASSES and Path(value).is_file():
                 found.update(_flatten(_read_yaml(Path(value)), self.dest))
             else:
                 found[self.dest] = None if value == "null" else value
 
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False, prog="prednext")
     parser.add_argument(*_CONFIG_FLAGS, action=Note)
-    for key in keys:
+    for key in {*keys, *_CLASSES}:
         parser.add_argument(*{f"--{key}", f"--{key.replace('.', '.init_args.')}"}, dest=key, action=Note)
     parser.parse_known_args(args)
     return {key: found.get(key) for key in keys}

@@ -32,6 +32,7 @@ def demo(out: Path | None = None, seed: int = 0, epochs: int = 16, videos: int =
 
     def prednext(title: str, command: str, name: str, *options: str) -> dict[str, Any]:
         args = [command, *options, "--config", "shapes", "--data.root", str(out / "videos")]
+        args += ["--trainer.devices", "1"]  # More would start the whole demo again on each rank.
         args += ["--seed_everything", str(seed), "--trainer.default_root_dir", str(out / name)]
         print(f"\n== {title}\n$ prednext {shlex.join(args)}", flush=True)
         return run(args).model.results

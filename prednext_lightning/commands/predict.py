@@ -50,6 +50,8 @@ def predict(
         raise InputError(f"top must be at least 1, not {top}.")
     refuse_overwrite(out := Path(out), overwrite)
     data = open_videos(videos, batch_size=batch_size, num_workers=num_workers)
+    if Path(checkpoint).suffix == ".safetensors":
+        raise InputError(f"{checkpoint} is a backbone with no head. Give the checkpoint of a Finetune run.")
     model = Finetune.load_from_checkpoint(checkpoint)
     request = ClipRequest(test_clips=model.test_clips, clip=model.provenance.clip)
     found = infer(

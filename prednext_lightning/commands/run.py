@@ -7,12 +7,14 @@ from typing import Any
 
 import lightning.pytorch as pl
 from lightning.pytorch.cli import LightningArgumentParser, LightningCLI, SaveConfigCallback
+from lightning.pytorch.utilities import rank_zero_only
 from torch import nn
 
 import prednext_lightning
 from prednext_lightning import specs
 from prednext_lightning.checkpoints import Checkpoint
 from prednext_lightning.commands.arguments import Parser, building, glance, with_config_paths
+from prednext_lightning.commands.classes import joined, refuse_unknown
 from prednext_lightning.errors import InputError
 from prednext_lightning.files import write_keeping_earlier
 from prednext_lightning.running import Trainer
@@ -35,13 +37,14 @@ class PredNextCLI(LightningCLI):
             getattr(prednext_lightning, name)  # The parser finds a class by its bare name once it is imported.
         self.command = command
         given = glance(args, ["ckpt_path", _ROOT, "model", "model.pretrained", "data"])
-        self.folder = Path(given[_ROOT] or _default_folder(command, given))
-        path = folders.resolve_checkpoint(self.folder, given["ckpt_path"], fitting=command == "fit")
+        refuse_unknown(given["model"], "--model", pl.LightningModule)
+        refuse_unknown(given["data"], "--data", pl.LightningDataModule)
+        self._folder_name = "-".join(str(given[key]).rpartition(".")[2] for key in ("model", "data") if given[key])
+        self.folder = Path(given[_ROOT]) if given[_ROOT] else self._earlier_folder(given)
+        path = folders.resolve_checkpoint(self.folder or Path(), given["ckpt_path"], fitting=command == "fit")
         self.checkpoint = None if path is None else Checkpoint.read(path)
-        if command == "test" and self.checkpoint is not None and given["model.pretrained"]:
-            raise InputError("--ckpt_path holds all the weights, so --model.pretrained could not apply. Give one.")
         super().__init__(
-            args=[command, *self._defaults(given), *args],
+            args=[command, *joined(self._defaults(given), args)],
             trainer_class=Trainer,
             trainer_defaults={"enable_model_summary": False},
             parser_class=_LightningParser,
@@ -62,6 +65,10 @@ class PredNextCLI(LightningCLI):
         config = self.config[self.command]
         if config.get("data") is None:
             raise InputError("--data is missing. Name a data set and its folder: --data UCF101 --data.root DIR")
+        if self.folder is None:
+            # The other ranks write nothing, so any name serves them.
+            is_first = getattr(rank_zero_only, "rank", 0) == 0
+            self.folder = (folders.claim_folder if is_first else folders.default_folder)(self._folder_name)
         config[_ROOT] = str(self.folder)
 
     @building()
@@ -74,16 +81,31 @@ class PredNextCLI(LightningCLI):
         self.model = self._get(self.config_init, "model")
         self.trainer = self.instantiate_trainer()
 
+    def _earlier_folder(self, given: dict[str, Any]) -> Path | None:
+        """The folder of the run that is continued or scored, if there is one."""
+        if given["ckpt_path"] == "last":
+            return folders.default_folder(self._folder_name, latest=True)
+        scored = given["model.pretrained"] if self.command == "test" else None
+        return folders.folder_of(given["ckpt_path"] or scored)
+
     def _defaults(self, given: dict[str, Any]) -> list[str]:
-        if self.checkpoint is not None:
-            specs.check(self.checkpoint.model)
-            seed = (self.checkpoint.provenance.history or [{}])[-1].get("seed", 0)
-            return ["--model", json.dumps(self.checkpoint.model), "--seed_everything", str(seed)]
-        if given["model"] and given["model.pretrained"]:
-            backbone = read_backbone(given["model.pretrained"]).spec
-            specs.check(backbone)
-            return ["--model", given["model"], "--model.backbone", json.dumps(backbone)]
-        return []
+        model, pretrained = given["model"], given["model.pretrained"]
+        if self.checkpoint is None:
+            return _model_with(model, read_backbone(pretrained).spec) if model and pretrained else []
+        training = (self.checkpoint.provenance.history or [{}])[-1]
+        seed = ["--seed_everything", str(training.get("seed", 0))]
+        started_from = training.get("model", {}).get("init_args", {}).get("pretrained")
+        # A fit that names its model must name the same one again, or a baseline could continue another run.
+        is_repeated = self.command == "fit" and model
+        if (pretrained or is_repeated) and not _same_source(pretrained, started_from):
+            raise InputError(
+                f"The checkpoint holds all the weights, and its run started from {started_from or 'random ones'}, so "
+                f"--model.pretrained {pretrained or 'null'} could not apply. Repeat that run's options or leave out "
+                "--model; for a new run, leave out --ckpt_path."
+            )
+        if is_repeated:
+            return seed + (_model_with(model, self.checkpoint.backbone) if pretrained else [])
+        return [*seed, "--model", _checked_json(self.checkpoint.model)]
 
 
 class _LightningParser(Parser, LightningArgumentParser):
@@ -108,11 +130,17 @@ class _SaveConfig(SaveConfigCallback):
             write_keeping_earlier(Path(trainer.default_root_dir) / f"config_{stage}.yaml", text)
 
 
-def _default_folder(command: str, given: dict[str, Any]) -> Path:
-    """The folder of the run that is continued or scored, or else a new one named for the model and the data."""
-    source = given["ckpt_path"] or (given["model.pretrained"] if command == "test" else None)
-    name = "-".join(str(given[key]).rpartition(".")[2] for key in ("model", "data") if given[key]) or "run"
-    return folders.folder_of(source) or folders.default_folder(name, latest=given["ckpt_path"] == "last")
+def _model_with(model: str, backbone: specs.Spec) -> list[str]:
+    return ["--model", model, "--model.backbone", _checked_json(backbone)]
+
+
+def _checked_json(spec: specs.Spec) -> str:
+    specs.check(spec)
+    return json.dumps(spec)
+
+
+def _same_source(first: str | None, second: str | None) -> bool:
+    return Path(first).resolve() == Path(second).resolve() if first and second else first == second
 
 
 def _build_and_record(cls: type[nn.Module], *args: Any, **kwargs: Any) -> nn.Module:

@@ -48,6 +48,11 @@ def adopt(module: nn.Module) -> nn.Module:
         from spikingjelly.activation_based import functional
 
         functional.set_step_mode(module, "m")
+    return synchronise_norms(module)
+
+
+def synchronise_norms(module: nn.Module) -> nn.Module:
+    """Swap the BatchNorms in `module` for ours, which span all ranks, in place. They keep their tensors and keys."""
     for parent in list(module.modules()):
         for name, child in parent.named_children():
             if type(child) in _TORCH_NORMS:

@@ -19,7 +19,8 @@ class BarlowTwins(Objective):
         off_diagonal_weight: λ, the weight of the correlations between different units.
         scale: Multiplies the loss, to bring it near the size of an auxiliary loss.
         projection_dim: The projector's output width.
-        hidden_dim: The width of the projector's two hidden layers.
+        hidden_dim: The projector's hidden width.
+        hidden_layers: The projector's number of hidden layers.
     """
 
     def __init__(
@@ -29,11 +30,12 @@ class BarlowTwins(Objective):
         scale: float = 0.024,
         projection_dim: int = 1024,
         hidden_dim: int = 2048,
+        hidden_layers: int = 2,
         **kwargs: Any,
     ) -> None:
         if not (off_diagonal_weight >= 0 and scale > 0):
             raise InputError(f"Need off_diagonal_weight >= 0 and scale > 0: got {off_diagonal_weight} and {scale}.")
-        super().__init__([hidden_dim, hidden_dim, projection_dim], False, **kwargs)
+        super().__init__([hidden_dim] * hidden_layers + [projection_dim], **kwargs)
         self.off_diagonal_weight = off_diagonal_weight
         self.scale = scale
 

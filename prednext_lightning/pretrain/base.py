@@ -34,7 +34,7 @@ class Objective(Trainable):
     def __init__(
         self,
         projector_widths: Sequence[int],
-        normalise_projection: bool,
+        normalise_projection: bool = False,
         backbone: nn.Module | None = None,
         auxiliary: AuxiliaryLoss | list[AuxiliaryLoss] | None = None,
         pretrained: str | Path | None = None,

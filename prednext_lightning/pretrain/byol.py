@@ -17,6 +17,7 @@ class BYOL(MomentumObjective):
         momentum: The share of the target encoder that each optimiser step keeps.
         projection_dim: The output width of the projector and the predictor.
         hidden_dim: The projector's hidden width.
+        hidden_layers: The projector's number of hidden layers.
         predictor_dim: The predictor's hidden width.
     """
 
@@ -26,10 +27,11 @@ class BYOL(MomentumObjective):
         momentum: float = 0.99,
         projection_dim: int = 2048,
         hidden_dim: int = 2048,
+        hidden_layers: int = 1,
         predictor_dim: int = 512,
         **kwargs: Any,
     ) -> None:
-        super().__init__([hidden_dim, projection_dim], momentum, **kwargs)
+        super().__init__([hidden_dim] * hidden_layers + [projection_dim], momentum, **kwargs)
         self.predictor = MLP([projection_dim, predictor_dim, projection_dim])
 
     def objective(self, z1: Tensor, z2: Tensor, clips: Sequence[Tensor]) -> Tensor:

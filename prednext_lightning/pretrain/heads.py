@@ -23,7 +23,10 @@ class MLP(nn.Module):
         layers: list[nn.Module] = []
         for inputs, outputs in pairwise(widths[:-1]):
             layers += [nn.Linear(inputs, outputs, bias=False), BatchNorm(outputs), nn.ReLU(inplace=True)]
-        layers.append(nn.Linear(widths[-2], widths[-1], bias=not normalise_output))
+        layers.append(last := nn.Linear(widths[-2], widths[-1], bias=not normalise_output))
+        # Its many inputs are all positive, so one Adam step shifts every embedding alike. Weights of torch's default
+        # size give outputs smaller than that shift, and a cosine loss then spends its first epochs undoing it.
+        nn.init.kaiming_normal_(last.weight, mode="fan_out")
         if normalise_output:
             layers.append(BatchNorm(widths[-1], affine=False))
         self.layers = nn.Sequential(*layers)

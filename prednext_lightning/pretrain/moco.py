@@ -22,6 +22,7 @@ class MoCo(MomentumObjective):
         queue_size: How many of the newest keys, of both views and all ranks, serve as negatives.
         projection_dim: The projector's output width.
         hidden_dim: The projector's hidden width.
+        hidden_layers: The projector's number of hidden layers.
     """
 
     queue: Tensor
@@ -34,11 +35,12 @@ class MoCo(MomentumObjective):
         queue_size: int = 4096,
         projection_dim: int = 256,
         hidden_dim: int = 2048,
+        hidden_layers: int = 1,
         **kwargs: Any,
     ) -> None:
         if not (temperature > 0 and queue_size > 0):
             raise InputError(f"temperature and queue_size must be above 0: got {temperature} and {queue_size}.")
-        super().__init__([hidden_dim, projection_dim], momentum, **kwargs)
+        super().__init__([hidden_dim] * hidden_layers + [projection_dim], momentum, **kwargs)
         self.temperature = temperature
         self.register_buffer("queue", unit(torch.randn(queue_size, projection_dim)))
 

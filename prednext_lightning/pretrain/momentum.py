@@ -18,9 +18,13 @@ class MomentumObjective(Objective):
     def __init__(self, projector_widths: Sequence[int], momentum: float, **kwargs: Any) -> None:
         if not 0 <= momentum <= 1:
             raise InputError(f"momentum must lie from 0 to 1, not at {momentum}.")
-        super().__init__(projector_widths, False, **kwargs)
+        super().__init__(projector_widths, **kwargs)
         self.momentum = momentum
-        self.target = copy.deepcopy(nn.Sequential(self.backbone, self.projector)).requires_grad_(False)
+        self.target = self._copy_encoder()
+
+    def replace_backbone(self, backbone: nn.Module) -> None:
+        super().replace_backbone(backbone)
+        self.target = self._copy_encoder()
 
     @torch.no_grad()
     def targets(self, clips: Sequence[Tensor]) -> list[Tensor]:
@@ -36,3 +40,6 @@ class MomentumObjective(Objective):
     def optimizer_step(self, *args: Any, **kwargs: Any) -> None:
         super().optimizer_step(*args, **kwargs)
         self.update_target()
+
+    def _copy_encoder(self) -> nn.Module:
+        return copy.deepcopy(nn.Sequential(self.backbone, self.projector)).requires_grad_(False)

@@ -19,14 +19,21 @@ class SimCLR(Objective):
         temperature: Divides the cosines.
         projection_dim: The projector's output width.
         hidden_dim: The projector's hidden width.
+        hidden_layers: The projector's number of hidden layers.
     """
 
     def __init__(
-        self, *, temperature: float = 0.5, projection_dim: int = 256, hidden_dim: int = 2048, **kwargs: Any
+        self,
+        *,
+        temperature: float = 0.5,
+        projection_dim: int = 256,
+        hidden_dim: int = 2048,
+        hidden_layers: int = 1,
+        **kwargs: Any,
     ) -> None:
         if not temperature > 0:
             raise InputError(f"temperature must be above 0, not {temperature}.")
-        super().__init__([hidden_dim, projection_dim], False, **kwargs)
+        super().__init__([hidden_dim] * hidden_layers + [projection_dim], **kwargs)
         self.temperature = temperature
 
     def objective(self, z1: Tensor, z2: Tensor, clips: Sequence[Tensor]) -> Tensor:

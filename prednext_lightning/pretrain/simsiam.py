@@ -15,14 +15,23 @@ class SimSiam(Objective):
 
     Args:
         projection_dim: The output width of the projector and the predictor.
-        hidden_dim: The width of the projector's two hidden layers.
+        hidden_dim: The projector's hidden width.
+        hidden_layers: The projector's number of hidden layers.
+        normalise_projection: End the projector with a BatchNorm.
         predictor_dim: The predictor's hidden width.
     """
 
     def __init__(
-        self, *, projection_dim: int = 2048, hidden_dim: int = 2048, predictor_dim: int = 512, **kwargs: Any
+        self,
+        *,
+        projection_dim: int = 2048,
+        hidden_dim: int = 2048,
+        hidden_layers: int = 2,
+        normalise_projection: bool = True,
+        predictor_dim: int = 512,
+        **kwargs: Any,
     ) -> None:
-        super().__init__([hidden_dim, hidden_dim, projection_dim], True, **kwargs)
+        super().__init__([hidden_dim] * hidden_layers + [projection_dim], normalise_projection, **kwargs)
         self.predictor = MLP([projection_dim, predictor_dim, projection_dim])
 
     def objective(self, z1: Tensor, z2: Tensor, clips: Sequence[Tensor]) -> Tensor:

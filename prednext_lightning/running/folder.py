@@ -2,7 +2,11 @@
 
 import itertools
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+
+from filelock import FileLock, Timeout
 
 from prednext_lightning.errors import InputError
 
@@ -14,12 +18,38 @@ _RUNS = Path("runs")
 
 def default_folder(name: str, latest: bool = False) -> Path:
     """The first of `runs/NAME`, `runs/NAME-2`, ... that is not there yet, or with `latest` the one before it."""
-    previous = folder = _RUNS / name
+    previous = folder = _RUNS / (name := name or "run")
     for number in itertools.count(2):
-        if not folder.exists():
+        if not os.path.lexists(folder):
             break
         previous, folder = folder, _RUNS / f"{name}-{number}"
     return previous if latest else folder
+
+
+def claim_folder(name: str) -> Path:
+    """Create `default_folder(name)`. Commands that start together each get their own."""
+    _RUNS.mkdir(exist_ok=True)
+    while True:
+        with suppress(FileExistsError):
+            (folder := default_folder(name)).mkdir()
+            return folder
+
+
+@contextmanager
+def holding(folder: Path) -> Iterator[None]:
+    """Within it, no other fit can start in the folder. The lock dies with its process."""
+    folder.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(folder / ".fit.lock", blocking=False)
+    try:
+        lock.acquire()
+    except Timeout:
+        raise InputError(
+            f"Another fit is running in {folder}. Give this one another --trainer.default_root_dir."
+        ) from None
+    try:
+        yield
+    finally:
+        lock.release()
 
 
 def folder_of(checkpoint: str | Path | None) -> Path | None:

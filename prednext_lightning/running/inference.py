@@ -28,7 +28,10 @@ def open_videos(videos: Path, **options: Any) -> EveryVideo:
     """The data module of a video or a folder."""
     if not Path(videos).expanduser().exists():
         raise InputError(f"There is no video or folder at {videos}.")
-    return EveryVideo(videos, **options)
+    try:
+        return EveryVideo(videos, **options)
+    except InputError as error:
+        raise InputError(str(error).replace("--data.", "--")) from None  # These commands have no such prefix.
 
 
 def infer(

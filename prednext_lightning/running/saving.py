@@ -1,5 +1,6 @@
 """When `last.ckpt` is written, and how: whole or not at all, at a point that a resume repeats exactly."""
 
+import errno
 import io
 import logging
 import os
@@ -34,10 +35,7 @@ class AtomicCheckpointIO(TorchCheckpointIO):
             with replacing(Path(path)) as file:
                 file.write(contents.getbuffer())
         except OSError as error:
-            raise TrainingError(
-                f"Could not write {path}: {error.strerror}. The previous checkpoint is whole. "
-                "Make room, then continue with --ckpt_path last."
-            ) from error
+            raise _cannot_write(path, error.strerror) from error
 
 
 class LastCheckpoint(Checkpoint):
@@ -74,12 +72,12 @@ class LastCheckpoint(Checkpoint):
     ) -> None:
         if _epoch_is_whole(trainer) or (batch_idx + 1) % trainer.accumulate_grad_batches:
             return
-        is_due = self._agree(pl_module.device)
+        is_due = self._agree(trainer)
         if is_due or self._stop_for or trainer.should_stop or trainer.global_step == trainer.max_steps:
             self._save(trainer)
 
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        self._agree(pl_module.device)
+        self._agree(trainer)
         # An epoch that was cut short is saved at its last step: from here Lightning would count it as finished.
         if _epoch_is_whole(trainer) or self._saved_step != trainer.global_step:
             self._save(trainer)
@@ -88,14 +86,22 @@ class LastCheckpoint(Checkpoint):
         if self._stop_for:
             self._stop(trainer)
 
+    def on_save_checkpoint(self, trainer: Trainer, pl_module: LightningModule, checkpoint: dict[str, Any]) -> None:
+        # So max_time counts from each start. With the time carried over, a resumed run would stop at once.
+        checkpoint["callbacks"].pop("Timer", None)
+
     def _note_signal(self, number: int, frame: Any) -> None:
         self._signal = self._signal or number
 
-    def _agree(self, device: torch.device) -> bool:
-        """Share any rank's signal with all, and say whether the interval has passed on any."""
+    def _agree(self, trainer: Trainer) -> bool:
+        """Share any rank's signal or failed log with all, and say whether the interval has passed on any."""
         is_due = time.monotonic() - self._saved_at >= 60 * self.minutes
-        states = distributed.gather(torch.tensor([[self._signal, is_due]], device=device))
-        self._stop_for, is_due = states.amax(dim=0).tolist()
+        failures = filter(None, (getattr(logger, "failure", None) for logger in trainer.loggers))
+        code = next((failure.errno or errno.EIO for failure in failures), 0)
+        states = distributed.gather(torch.tensor([[self._signal, is_due, code]], device=trainer.strategy.root_device))
+        self._stop_for, is_due, code = states.amax(dim=0).tolist()
+        if code:
+            raise _cannot_write(f"the logs in {trainer.default_root_dir}", os.strerror(code))
         return bool(is_due)
 
     def _save(self, trainer: Trainer) -> None:
@@ -108,8 +114,6 @@ class LastCheckpoint(Checkpoint):
                 )
         for logger in trainer.loggers:
             logger.save()
-            if trainer.is_global_zero and hasattr(getattr(logger, "experiment", None), "flush"):
-                logger.experiment.flush()  # type: ignore[attr-defined]
         trainer.save_checkpoint(Path(trainer.default_root_dir) / LAST, weights_only=False)
         self._saved_at = time.monotonic()
         self._saved_step = trainer.global_step
@@ -121,6 +125,13 @@ class LastCheckpoint(Checkpoint):
         if self._stop_for == self._requeue_signal and trainer.is_global_zero:
             subprocess.run(["scontrol", "requeue", _slurm_job()], check=False)
         raise SystemExit(128 + self._stop_for)
+
+
+def _cannot_write(what: Any, reason: str | None) -> TrainingError:
+    return TrainingError(
+        f"Could not write {what}: {reason}. The previous checkpoint is whole. "
+        "Make room, then continue with --ckpt_path last."
+    )
 
 
 def _epoch_is_whole(trainer: Trainer) -> bool:

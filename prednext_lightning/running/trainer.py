@@ -2,26 +2,27 @@
 
 import logging
 import signal
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
 import lightning.pytorch as pl
 import torch
 from lightning.pytorch.callbacks import ProgressBar, TQDMProgressBar
-from lightning.pytorch.loggers import Logger, TensorBoardLogger
+from lightning.pytorch.loggers import Logger
 from lightning.pytorch.plugins import CheckpointIO
 from lightning.pytorch.strategies import DDPStrategy
 from lightning.pytorch.trainer.states import TrainerFn
-from lightning.pytorch.utilities.exceptions import SIGTERMException
+from lightning.pytorch.utilities.exceptions import MisconfigurationException, SIGTERMException
 
 from prednext_lightning.callbacks import default_monitors
 from prednext_lightning.checkpoints import Checkpoint
 from prednext_lightning.errors import InputError, TrainingError
 from prednext_lightning.neurons import kernel_report
 from prednext_lightning.running import folder as folders
-from prednext_lightning.running.metrics_csv import MetricsCsv
+from prednext_lightning.running.loggers import Events, MetricsCsv
 from prednext_lightning.running.results import ResultsWriter
 from prednext_lightning.running.saving import AtomicCheckpointIO, LastCheckpoint
 from prednext_lightning.task import Task
@@ -57,17 +58,22 @@ class Trainer(pl.Trainer):
     ) -> None:
         if precision in ("16-true", "bf16-true"):
             raise InputError(f"Membranes and losses need float32. Use {str(precision).replace('true', 'mixed')}.")
+        if kwargs.get("overfit_batches"):
+            raise InputError("overfit_batches would replace the data's own order. Point the data at a few videos.")
         kwargs["callbacks"] = _callbacks(kwargs, checkpoint_minutes, monitors)
         kwargs["plugins"] = _listed(kwargs.get("plugins"))
         if not any(isinstance(plugin, CheckpointIO) for plugin in kwargs["plugins"]):
             kwargs["plugins"].append(AtomicCheckpointIO())
-        super().__init__(
-            default_root_dir=default_root_dir or folders.default_folder("run"),
-            precision=precision or _default_precision(kwargs.get("accelerator", "auto")),  # type: ignore[arg-type]
-            logger=False,
-            log_every_n_steps=log_every_n_steps,
-            **kwargs,
-        )
+        try:
+            super().__init__(
+                default_root_dir=default_root_dir or folders.default_folder("run"),
+                precision=precision or _default_precision(kwargs.get("accelerator", "auto")),  # type: ignore[arg-type]
+                logger=False,
+                log_every_n_steps=log_every_n_steps,
+                **kwargs,
+            )
+        except (ValueError, MisconfigurationException) as error:
+            raise InputError(str(error)) from error
         repeatable = kwargs.get("deterministic") or self.strategy.root_device.type == "cpu"
         if repeatable and isinstance(self.strategy, DDPStrategy) and self.num_nodes * self.num_devices > 2:
             # DDP regroups the gradients after a process's first step. On three ranks or more that changes the order
@@ -102,13 +108,14 @@ class Trainer(pl.Trainer):
         """
         path = folders.resolve_checkpoint(self.folder, ckpt_path, fitting=True)
         progress = Checkpoint.read(path).progress if path and isinstance(model, Task) else {}
-        if self.is_global_zero and not self.fast_dev_run:
+        if not self.fast_dev_run:
             folders.refuse_used(self.folder, path, may_restart=ckpt_path == "last")
         if self.max_epochs is None and self.max_steps == -1 and isinstance(model, Trainable):
             self.fit_loop.max_epochs = progress.get("max_epochs", model.recipe_epochs(datamodule or train_dataloaders))
             self.fit_loop.epoch_loop.max_steps = progress.get("max_steps", -1)
         self.loggers = self._own_loggers(progress.get("step", 0)) + self._user_loggers
-        with self._running(model, TrainerFn.FITTING, path):
+        writes = self.is_global_zero and not self.fast_dev_run
+        with self._running(model, TrainerFn.FITTING, path), folders.holding(self.folder) if writes else nullcontext():
             super().fit(model, train_dataloaders, val_dataloaders, datamodule, path, weights_only)
         if (self.folder / folders.LAST).exists():
             log.info("The checkpoint is %s", self.folder / folders.LAST)
@@ -136,7 +143,6 @@ class Trainer(pl.Trainer):
         path = folders.resolve_checkpoint(self.folder, ckpt_path, fitting=False)
         self.loggers = self._user_loggers
         if path and isinstance(model, Task):
-            model.trainer = None  # It is no resume, whatever the model did last.
             model.adopt(Checkpoint.read(path))
         with self._running(model, TrainerFn.TESTING, path):
             # Lightning's table would repeat retrieval's scores under each of its two loaders.
@@ -169,14 +175,15 @@ class Trainer(pl.Trainer):
         self._checkpoint_connector._user_managed = checkpoint is None
         try:
             yield
+        except MisconfigurationException as error:
+            raise InputError(str(error)) from error
         except SIGTERMException:
             raise SystemExit(128 + signal.SIGTERM) from None
 
     def _own_loggers(self, first_step: int) -> list[Logger]:
         if not self._logs:
             return []
-        events = TensorBoardLogger(self.folder, "tensorboard", "", default_hp_metric=False, purge_step=first_step)
-        return [MetricsCsv(self.folder / folders.METRICS, first_step), events]
+        return [MetricsCsv(self.folder / folders.METRICS, first_step), Events(self.folder, first_step)]
 
 
 def _callbacks(options: dict[str, Any], checkpoint_minutes: float, monitors: bool) -> list[pl.Callback]:
@@ -192,8 +199,10 @@ def _callbacks(options: dict[str, Any], checkpoint_minutes: float, monitors: boo
 
 
 def _default_precision(accelerator: Any) -> str:
-    if accelerator not in ("auto", "gpu", "cuda") or not torch.cuda.is_available():
+    if accelerator not in ("auto", "gpu", "cuda") or not torch.cuda.device_count():
         return "32-true"
+    if hasattr(sys, "ps1") and torch.cuda.device_count() > 1:
+        return "16-mixed"  # Asking a GPU what it can do starts CUDA, after which a notebook cannot fork its ranks.
     return "bf16-mixed" if torch.cuda.get_device_capability() >= (8, 0) else "16-mixed"
 
 

@@ -12,7 +12,7 @@ import yaml
 
 from prednext_lightning import load_backbone
 from prednext_lightning.checkpoints import Checkpoint
-from tests.commands.shell import BACKBONE, CLIP, LAST, ONE_EPOCH, folder_data, prednext, results
+from tests.commands.shell import BACKBONE, CLIP, HEADS, LAST, ONE_EPOCH, folder_data, prednext, results
 
 
 def test_a_run_writes_its_config_metrics_events_and_checkpoint(pretrained):
@@ -60,6 +60,25 @@ def test_a_saved_config_resumes_its_run_without_the_pretrained_file(finetuned, t
     ]
 
 
+def test_saved_configs_serve_test_again(finetuned, tmp_path):
+    prednext("test", "--config", finetuned / "config_fit.yaml", "--ckpt_path", finetuned / LAST, out=tmp_path)
+    prednext("test", "--config", tmp_path / "config_test.yaml", out=tmp_path / "again")
+    assert results(tmp_path / "again") == results(tmp_path)
+
+
+def test_a_repeated_command_resumes_and_a_baseline_in_its_folder_does_not(shapes, tmp_path, capsys):
+    network = ["--model.backbone.width", 2, "--model.backbone.neuron.v_threshold", 0.3]
+    baseline = ["fit", "--model", "SimCLR", *HEADS, *network, *folder_data(shapes), *CLIP, "--ckpt_path", "last"]
+    auxiliaries = ["--model.auxiliary+=PredNext", "--model.auxiliary+=ForcedConsistency"]
+    for epochs in (1, 2):
+        prednext(*baseline, *auxiliaries, "--trainer.max_epochs", epochs, out=tmp_path)
+    assert (torch.load(tmp_path / LAST)["global_step"], load_backbone(tmp_path / LAST).sn1.v_threshold) == (4, 0.3)
+    for more, message in (([], "model.auxiliary was"), ([*auxiliaries, "--model.pretrained", "x"], "could not apply")):
+        with pytest.raises(SystemExit):
+            prednext(*baseline, *more, out=tmp_path)
+        assert message in capsys.readouterr().err
+
+
 def test_a_test_folder_that_lacks_a_class_keeps_the_labels(finetuned, shapes, tmp_path):
     correct = 0
     classes = sorted((shapes / "test").iterdir())
@@ -88,7 +107,9 @@ def test_with_no_folder_given_each_fit_gets_its_own_and_last_finds_it(shapes, tm
     ("command", "message"),
     [
         ("fit --model SimCLR --model.temprature 1 {data}", "temprature"),
-        ("fit --model SimCLRR {data}", "SimCLRR"),
+        ("fit --model simclr {data}", "MoCo, Retrieval, SimCLR"),
+        ("fit --model Finetune {data} --trainer.limit_train_batches 0.1", "limit_train_batches"),
+        ("fit --model SimCLR {data} --trainer.overfit_batches 1", "overfit_batches"),
         ("fit --model SimCLR --model.temperature 0 {data}", "temperature must be above 0"),
         ("fit --model SimCLR", "--data is missing"),
         ("fit {data}", "model"),
@@ -132,6 +153,25 @@ def test_a_config_saved_on_windows_reads_as_a_clean_one(tmp_path, capsys):
     assert printed[0] == printed[1]
     assert printed[0]["model"]["init_args"]["lr"] == 1e-4
     assert printed[0]["model"]["init_args"]["auxiliary"]["class_path"] == "prednext_lightning.PredNext"
+
+
+def printed_neuron(capsys, *options):
+    with pytest.raises(SystemExit):
+        prednext("fit", "--model", "Finetune", *options, "--print_config")
+    return yaml.safe_load(capsys.readouterr().out)["model"]["init_args"]["backbone"]["init_args"]["neuron"]["init_args"]
+
+
+def test_another_class_takes_no_argument_that_the_user_never_gave(pretrained, tmp_path, capsys):
+    neuron = printed_neuron(capsys, "--model.pretrained", pretrained / LAST, "--model.backbone.neuron", "CLIF")
+    assert (neuron["reset"], neuron["surrogate"]) == ("soft", "rectangle")
+    jelly = "spikingjelly.activation_based"
+    node = {
+        "class_path": f"{jelly}.neuron.LIFNode",
+        "init_args": {"surrogate_function": {"class_path": f"{jelly}.surrogate.ATan"}},
+    }
+    backbone = {"class_path": "prednext_lightning.backbones.SEWResNet", "init_args": {"neuron": node}}
+    (tmp_path / "own.yaml").write_text(yaml.safe_dump({"model": {"init_args": {"backbone": backbone}}}))
+    assert printed_neuron(capsys, "--config", tmp_path / "own.yaml")["surrogate_function"]["init_args"]["alpha"] == 2
 
 
 def test_help_does_not_load_torch():

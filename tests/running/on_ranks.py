@@ -2,7 +2,6 @@
 
 import contextlib
 import copy
-import errno
 import os
 import sys
 from pathlib import Path
@@ -34,6 +33,17 @@ class Pixels(Recorded):
         return clips.flatten(2)[..., :8]
 
 
+class WithTorchsNorm(Recorded):
+    out_features = 16
+
+    def __init__(self):
+        super().__init__()
+        self.net, self.norm = toy.SEWResNet(width=2), torch.nn.BatchNorm1d(16)
+
+    def forward(self, clips):
+        return self.norm(self.net(clips).flatten(0, 1)).unflatten(0, clips.shape[:2])
+
+
 class OneWrong(Finetune):
     """Right about every test video but the first, which a padding sampler would count twice."""
 
@@ -52,7 +62,7 @@ def compute(folder, ranks):
     found = {}
     for cls, prednext in CASES:
         torch.manual_seed(0)
-        model = Finetune(toy.SEWResNet(width=2)) if cls is Finetune else toy.objective(cls, prednext)
+        model = Finetune(WithTorchsNorm()) if cls is Finetune else toy.objective(cls, prednext)
         # Plain SGD, since Adam would hide a gradient that is too large by a constant factor.
         model.configure_optimizers = lambda model=model: torch.optim.SGD(model.parameters(), lr=0.01)
         gradients, name = Gradients(), f"{cls.__name__}-{prednext}"
@@ -82,13 +92,10 @@ def failures(folder, ranks):
         if distributed.rank() == 1:
             model.projector.layers[-1].bias.data.fill_(torch.nan)
 
-    def full(descriptor):
-        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-
     return {
         "odd batch": message("odd", batch_size=7),
         "nan": message("nan", poison_one_rank),
-        "full disk": message("full", lambda model: setattr(os, "fsync", full)),
+        "full disk": message("full", lambda model: setattr(os, "fsync", toy.no_space)),
     }
 
 

@@ -1,6 +1,6 @@
 """A stop and a resume change no bit, and no stop or second run loses a checkpoint."""
 
-import errno
+import csv
 import os
 import signal
 
@@ -11,6 +11,7 @@ from torch import nn
 from prednext_lightning import Finetune, MoCo
 from prednext_lightning.backbones import SEWResNet
 from prednext_lightning.errors import InputError, TrainingError
+from prednext_lightning.neurons import IF
 from prednext_lightning.specs import Recorded
 from tests import toy
 
@@ -114,11 +115,8 @@ def test_nan_stops_the_run_and_leaves_the_last_good_checkpoint(name, tmp_path):
 
 
 def test_a_full_disk_stops_the_run_and_leaves_the_previous_checkpoint(whole, tmp_path, monkeypatch):
-    def full(descriptor):
-        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-
     with pytest.raises(TrainingError, match="No space left"):
-        fit(tmp_path, callbacks=[toy.At(4, lambda _: monkeypatch.setattr(os, "fsync", full))])
+        fit(tmp_path, callbacks=[toy.At(4, lambda _: monkeypatch.setattr(os, "fsync", toy.no_space))])
     assert [path.name for path in (tmp_path / "checkpoints").iterdir()] == ["last.ckpt"]
     monkeypatch.undo()
     fit(tmp_path)
@@ -145,6 +143,44 @@ def test_a_resume_with_other_settings_is_refused(model, data, message, tmp_path)
     toy.trainer(tmp_path).fit(toy.objective(), toy.ToyData())
     with pytest.raises(InputError, match=message):
         toy.trainer(tmp_path, max_epochs=2).fit(toy.objective(**model), toy.ToyData(**data), ckpt_path="last")
+
+
+def test_a_resume_with_other_clipping_or_the_default_backbone_is_refused(tmp_path):
+    toy.trainer(tmp_path, gradient_clip_val=1, gradient_clip_algorithm="value").fit(toy.objective(), toy.ToyData())
+    with pytest.raises(InputError, match=r"backbone\.width was 2.*gradient_clip_val was 1"):
+        toy.trainer(tmp_path).fit(toy.objective(backbone=None), toy.ToyData(), ckpt_path="last")
+
+
+def test_a_resume_without_its_pretrained_file_rebuilds_the_target_encoder_too(tmp_path):
+    toy.trainer(tmp_path / "first").fit(toy.objective(backbone=SEWResNet(neuron=IF())), toy.ToyData(range(4)))
+    options = {"backbone": None, "pretrained": tmp_path / "first" / LAST}
+    toy.trainer(tmp_path).fit(toy.objective(MoCo, **options), toy.ToyData(range(4)))
+    options["pretrained"].unlink()
+    toy.trainer(tmp_path).fit(model := toy.objective(MoCo, **options), toy.ToyData(range(4)), ckpt_path="last")
+    assert type(model.backbone.sn1) is type(model.target[0].sn1) is IF
+
+
+def test_a_fit_cannot_start_in_the_folder_of_a_running_one(tmp_path):
+    def second_fit(model):
+        with pytest.raises(InputError, match="Another fit is running"):
+            fit(tmp_path)
+
+    fit(tmp_path, callbacks=[toy.At(0, second_fit)])
+    assert torch.load(tmp_path / LAST)["global_step"] == 9
+
+
+def test_max_time_counts_from_each_start(tmp_path):
+    fit(tmp_path, max_epochs=1, max_time={"hours": 1})
+    assert "Timer" not in torch.load(tmp_path / LAST)["callbacks"]
+
+
+def test_a_log_that_cannot_be_written_stops_the_run(tmp_path, monkeypatch):
+    def fill_the_disk(model):
+        monkeypatch.setattr(csv, "DictWriter", toy.no_space)
+
+    with pytest.raises(TrainingError, match=r"the logs.*No space left"):
+        fit(tmp_path, callbacks=[toy.At(4, fill_the_disk)])
+    assert torch.load(tmp_path / LAST)["global_step"] >= 4
 
 
 def test_a_second_test_keeps_the_first_results(tmp_path):
