@@ -47,10 +47,12 @@ def _own_alpha(name: str) -> list[str]:
 
 def refuse_unknown(name: str | None, option: str, base: type) -> None:
     """List our classes for a bare name that no imported class has. The parser's own message lists none."""
-    classes: list[type] = []
-    found = [base]
-    while found:
-        classes += (found := [child for parent in found for child in parent.__subclasses__()])
+    classes = _subclasses(base)
     if name and "." not in str(name) and name not in {cls.__name__ for cls in classes}:
         ours = sorted({cls.__name__ for cls in classes} & set(prednext_lightning.__all__) - {"Objective"})
         raise InputError(f"{option} {name} is unknown. Give one of {', '.join(ours)}, or your own class's import path.")
+
+
+def _subclasses(base: type) -> list[type]:
+    children: list[type] = base.__subclasses__()
+    return [cls for child in children for cls in (child, *_subclasses(child))]
