@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any, get_args, get_origin
 
 import docstring_parser
-import yaml
 from jsonargparse import ArgumentParser
 
 from prednext_lightning.errors import InputError
+from prednext_lightning.yaml_text import parse_yaml
 
 CONFIGS = Path(__file__).parent.parent / "configs"
 _CONFIG_FLAGS = ("-c", "--config")
@@ -107,7 +107,7 @@ def glance(args: Sequence[str], keys: Sequence[str]) -> dict[str, Any]:
             if option_string in _CONFIG_FLAGS:
                 found.update(_flatten(_read_yaml(Path(value))))
             elif self.dest in _CLASSES and value.startswith("{"):
-                found.update(_flatten(_parse_yaml(value, option_string), self.dest))
+                found.update(_flatten(parse_yaml(value.encode(), option_string), self.dest))
             elif self.dest in _CLASSES and Path(value).is_file():
                 found.update(_flatten(_read_yaml(Path(value)), self.dest))
             else:
@@ -121,15 +121,11 @@ def glance(args: Sequence[str], keys: Sequence[str]) -> dict[str, Any]:
     return {key: found.get(key) for key in keys}
 
 
-def _read_yaml(path: Path) -> Any:
-    return _parse_yaml(path.read_bytes(), str(path))
-
-
-def _parse_yaml(text: str | bytes, name: str) -> Any:
-    try:
-        return yaml.safe_load(text)
-    except yaml.YAMLError as error:
-        raise InputError(f"{name} is not valid YAML: {error}") from error
+def _read_yaml(path: Path) -> dict[str, Any]:
+    options = parse_yaml(path.read_bytes(), str(path))
+    if not isinstance(options, dict):
+        raise InputError(f"{path} holds no options. A config is `name: value` lines, as --print_config shows them.")
+    return options
 
 
 def _flatten(value: Any, name: str = "") -> Iterator[tuple[str, Any]]:

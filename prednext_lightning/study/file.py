@@ -8,9 +8,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from prednext_lightning.errors import InputError
+from prednext_lightning.yaml_text import parse_yaml
 
 FORMAT_VERSION = 1
 
@@ -173,24 +172,8 @@ def _parse_options(text: Any, where: str) -> list[Option]:
     return list(zip(flags, values, strict=True))
 
 
-class _Loader(yaml.SafeLoader):
-    """Refuses a repeated key, by which a copied row would silently replace another."""
-
-    def compose_mapping_node(self, anchor: Any) -> Any:
-        node = super().compose_mapping_node(anchor)
-        seen = set()
-        for key, _ in node.value:
-            if str(key.value) in seen:
-                raise yaml.YAMLError(f"{key.value!r} appears again in line {key.start_mark.line + 1}")
-            seen.add(str(key.value))
-        return node
-
-
 def _read(path: Path, keys: Sequence[str]) -> dict[str, Any]:
-    try:
-        top = _mapping(yaml.load(path.read_bytes(), _Loader), str(path), keys)
-    except yaml.YAMLError as error:
-        raise InputError(f"{path} is not valid YAML: {error}") from None
+    top = _mapping(parse_yaml(path.read_bytes(), str(path)), str(path), keys)
     if top.get("format_version", FORMAT_VERSION) != FORMAT_VERSION:
         raise InputError(f"{path} has format version {top['format_version']}; this release reads {FORMAT_VERSION}.")
     return top

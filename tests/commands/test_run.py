@@ -155,6 +155,17 @@ def test_a_config_saved_on_windows_reads_as_a_clean_one(tmp_path, capsys):
     assert printed[0]["model"]["init_args"]["auxiliary"]["class_path"] == "prednext_lightning.PredNext"
 
 
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [("", "holds no options"), ("model:\xa0SimCLR", "no-break space"), ("model: MoCo\nmodel: BYOL", "again in line 2")],
+)
+def test_an_unclear_config_is_refused_with_the_cause(text, message, tmp_path, capsys):
+    (tmp_path / "own.yaml").write_bytes(text.encode())
+    with pytest.raises(SystemExit):
+        prednext("fit", "--config", tmp_path / "own.yaml")
+    assert message in capsys.readouterr().err
+
+
 def printed_neuron(capsys, *options):
     with pytest.raises(SystemExit):
         prednext("fit", "--model", "Finetune", *options, "--print_config")
