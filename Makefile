@@ -10,7 +10,7 @@ demo: $(VENV)/installed
 
 # Two test processes of one thread each suit the tests' tiny tensors.
 test: lint
-	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile
+	OMP_NUM_THREADS=1 PREDNEXT_TEST_ALL_ROWS=1 $(BIN)/pytest -n 2 --dist loadfile
 
 lint: $(VENV)/installed-dev
 	$(BIN)/ruff check .
