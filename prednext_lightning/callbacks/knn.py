@@ -26,7 +26,7 @@ class KNN(Callback):
     It watches only models that learn without labels, and only on data that has them.
 
     Args:
-        every_n_epochs: How often. One look costs about a sixth of an epoch of pretraining.
+        every_n_epochs: How often. One look passes every video through the backbone once.
         k: How many neighbours vote.
     """
 

@@ -62,17 +62,16 @@ class PredNextCLI(LightningCLI):
         """Lightning would let the checkpoint's options overrule the user's here."""
 
     def before_instantiate_classes(self) -> None:
-        config = self.config[self.command]
-        if config.get("data") is None:
+        if self.config[self.command].get("data") is None:
             raise InputError("--data is missing. Name a data set and its folder: --data UCF101 --data.root DIR")
+
+    @building()
+    def instantiate_classes(self) -> None:
         if self.folder is None:
             # The other ranks write nothing, so any name serves them.
             is_first = getattr(rank_zero_only, "rank", 0) == 0
             self.folder = (folders.claim_folder if is_first else folders.default_folder)(self._folder_name)
-        config[_ROOT] = str(self.folder)
-
-    @building()
-    def instantiate_classes(self) -> None:
+        self.config[self.command][_ROOT] = str(self.folder)
         config = self.config.clone()
         if self.checkpoint is not None and config.get(key := f"{self.command}.model.init_args.pretrained"):
             config[key] = None  # It is read only when a fresh fit starts.

@@ -42,8 +42,11 @@ def test_every_shipped_study_is_listed_here():
 
 
 @pytest.mark.parametrize("name", ROWS)
-def test_a_shipped_study_runs_and_departs_from_the_paper_only_where_it_is_shrunk(name, folder, roots, monkeypatch):
+def test_a_shipped_study_runs_and_departs_from_the_paper_only_where_it_is_shrunk(
+    name, folder, roots, monkeypatch, tmp_path
+):
     monkeypatch.setitem(sys.modules, "umap", None)  # It takes a minute to start.
+    monkeypatch.chdir(tmp_path)
     grid = Study.read(CONFIGS / "study" / f"{name}.yaml")
     rows = grid.pick([] if ALL_ROWS else ROWS[name].split(","))
     options = [f"--root.{data}={roots[data]}" for data in grid.shared.data] + ["--out", str(folder)]
@@ -60,6 +63,7 @@ def test_a_shipped_study_runs_and_departs_from_the_paper_only_where_it_is_shrunk
             assert all(any(entry.folder.glob("config_*.yaml")) for entry in Manifest.read(own).entries)
             evaluations += read_runs([own])[1]
 
+    assert not list(tmp_path.iterdir())  # All that a study writes lies under --out.
     assert {run.name for run in evaluations} == {row.name for row in rows}
     assert len({(str(run.steps), run.seeds) for run in evaluations}) == len(evaluations)
     for run in evaluations:
