@@ -41,13 +41,14 @@ class KNN(Callback):
         too_short = 0 <= (trainer.max_epochs or 0) < self.every_n_epochs
         if data is None or data.request.labelled or not data.classes or too_short:
             return
+        if data.summary().get("tested_on") == "all":
+            log.info("The kNN monitor is off: no video is held out from training.")
+            return
         # A copy, so that the training loader keeps its own request.
         data = copy.copy(data)
         try:
             data.setup("fit", ClipRequest(labelled=True, test_clips=1))
             queries = data.val_dataloader() or data.split_dataloader("test")
-            if data.summary().get("tested_on") == "all":
-                raise InputError("no video is held out from training.")
         except InputError as error:
             log.info("The kNN monitor is off: %s", error)
         else:

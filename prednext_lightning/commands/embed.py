@@ -54,5 +54,5 @@ def embed(
     if distributed.rank() == 0:
         with replacing(out) as file:
             embeddings.write(file)
-        log.info("Wrote %s: %d videos, and %d left out.", out, len(paths), len(left_out))
+        log.info("Wrote %s: %d videos, without %d that could not be read.", out, len(paths), len(left_out))
     return embeddings

@@ -66,7 +66,7 @@ def predict(
     if distributed.rank() == 0:
         header = ["path", *(f"{column}_{rank}" for rank in range(1, top + 1) for column in ("class", "probability"))]
         write_csv(out, [header, *map(_cells, predictions)])
-        log.info("Wrote %s: %d videos, and %d left out.", out, len(predictions), len(found.left_out))
+        log.info("Wrote %s: %d videos, without %d that could not be read.", out, len(predictions), len(found.left_out))
     return predictions
 
 

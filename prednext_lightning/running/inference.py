@@ -61,8 +61,10 @@ class _Rows(LightningModule):
         loader: Any = self.trainer.predict_dataloaders
         self._bank = FeatureBank(len(loader.dataset), self.width, self.device, self.dtype)
 
-    def predict_step(self, batch: EvalBatch, batch_idx: int) -> None:
-        self._bank.add(batch["index"], self.row(self.model.clip_features(batch)), batch["labels"], batch["scored"])
+    def predict_step(self, batch: EvalBatch, batch_idx: int) -> Tensor:
+        rows = self.row(self.model.clip_features(batch))
+        self._bank.add(batch["index"], rows, batch["labels"], batch["scored"])
+        return rows
 
     def on_predict_end(self) -> None:
         rows, _, self.index = self._bank.finish()

@@ -38,7 +38,7 @@ class OutsideBackbone(SavedBackbone):
         }
         load_weights(backbone, {**initial, **self.weights}, self.source)
         left_out = f", and left out {some(self.left_out)}" if self.left_out else ""
-        kept = f" {len(initial)} that it lacks keep their initial values: {some(list(initial))}." if initial else ""
+        kept = f" {len(initial)} that it lacks ({some(list(initial))}) keep their initial values." if initial else ""
         log.info("Took %d tensors from %s%s.%s", len(self.weights), self.source, left_out, kept)
 
 
