@@ -4,7 +4,17 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from prednext_lightning.data import HMDB51, UCF101, Kinetics, MiniKinetics, VideoFolder
+    from prednext_lightning.control import TD3
+    from prednext_lightning.data import (
+        CIFAR10,
+        HMDB51,
+        UCF101,
+        ImageFolder,
+        ImageNet,
+        Kinetics,
+        MiniKinetics,
+        VideoFolder,
+    )
     from prednext_lightning.finetune import Finetune
     from prednext_lightning.pretrain import (
         BYOL,
@@ -25,7 +35,8 @@ __version__ = "0.1.0"
 
 # Names are imported on first use, so that `prednext --help` does not wait for torch.
 _HOMES = {
-    "data": ("HMDB51", "UCF101", "Kinetics", "MiniKinetics", "VideoFolder"),
+    "control": ("TD3",),
+    "data": ("CIFAR10", "HMDB51", "UCF101", "ImageFolder", "ImageNet", "Kinetics", "MiniKinetics", "VideoFolder"),
     "finetune": ("Finetune",),
     "pretrain": (
         "BYOL",

@@ -3,7 +3,7 @@
 import argparse
 import pickle
 import zipfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from prednext_lightning import __version__, specs
-from prednext_lightning.errors import InputError
+from prednext_lightning.errors import InputError, first_names
 
 FORMAT_VERSION = 1
 KEY = "prednext"
@@ -41,14 +41,14 @@ class Checkpoint:
 
     Attributes:
         model: The model's class path and arguments.
-        backbone: The same for its backbone.
+        backbone: The same for its backbone. A control policy has none.
         provenance: What the weights have learned from.
         progress: Where the run that wrote it stood, beyond what Lightning saves.
         weights: The model's state dict.
     """
 
     model: specs.Spec
-    backbone: specs.Spec
+    backbone: specs.Spec | None
     provenance: Provenance
     progress: dict[str, Any]
     weights: Mapping[str, Tensor]
@@ -62,7 +62,9 @@ class Checkpoint:
     def from_lightning(cls, contents: Any, name: str = "The checkpoint") -> "Checkpoint":
         """Take our part out of the dictionary that Lightning saves."""
         if not isinstance(contents, Mapping) or KEY not in contents:
-            found = f" It holds the keys {some(list(map(str, contents)))}." if isinstance(contents, Mapping) else ""
+            found = (
+                f" It holds the keys {first_names(list(map(str, contents)))}." if isinstance(contents, Mapping) else ""
+            )
             raise InputError(f"{name} is not a checkpoint of this package: it lacks the key '{KEY}'.{found}")
         ours = contents[KEY]
         check_version(ours, FORMAT_VERSION, name)
@@ -79,6 +81,16 @@ class Checkpoint:
             **vars(self.provenance),
             "progress": self.progress,
         }
+
+    @property
+    def backbone_spec(self) -> specs.Spec:
+        """`backbone`, for those who need one."""
+        if self.backbone is None:
+            raise InputError(
+                "The checkpoint holds a control policy, which has no backbone. Run it with "
+                "`prednext test --ckpt_path CKPT`."
+            )
+        return self.backbone
 
     @property
     def backbone_weights(self) -> dict[str, Tensor]:
@@ -127,13 +139,8 @@ def check_weights(module: nn.Module, weights: Mapping[str, Tensor], source: str)
         ],
     }
     if any(faults.values()):
-        listed = "; ".join(f"{len(keys)} {kind}: {some(keys)}" for kind, keys in faults.items() if keys)
+        listed = "; ".join(f"{len(keys)} {kind}: {first_names(keys)}" for kind, keys in faults.items() if keys)
         raise InputError(
             f"The weights in {source} do not fit this {type(module).__name__}. Keys {listed}. "
             "Leave out the options that change the network, and it is built as it was saved."
         )
-
-
-def some(names: Sequence[str], limit: int = 4) -> str:
-    """The first few names, for a message."""
-    return ", ".join(names[:limit]) + (", ..." if len(names) > limit else "")

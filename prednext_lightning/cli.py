@@ -13,8 +13,8 @@ from prednext_lightning.errors import InputError, TrainingError
 
 COMMANDS = {
     "demo": "Pretrain, retrieve and fine-tune on generated videos, in a few minutes.",
-    "fit": "Pretrain or fine-tune a model.",
-    "test": "Score a fine-tuned checkpoint, or any checkpoint by retrieval.",
+    "fit": "Pretrain, fine-tune, or learn a control task.",
+    "test": "Score a fine-tuned checkpoint or a policy, or any backbone by retrieval.",
     "study": "Run a grid of pretrain, fine-tune and retrieval chains, such as a table of the paper.",
     "report": "Write one HTML page of tables and figures from run folders.",
     "embed": "Write one feature per video of a folder to an .npz file.",

@@ -2,13 +2,14 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import torch
 import torch.nn.functional as F
 from lightning.pytorch.trainer.states import TrainerFn
 from torch import Tensor, nn
 
+from prednext_lightning.backbones import SEWResNet
 from prednext_lightning.checkpoints import Checkpoint
 from prednext_lightning.data.request import ClipRequest, EvalBatch, TrainBatch
 from prednext_lightning.errors import InputError
@@ -21,18 +22,21 @@ _RANKS = {"top1": 1, "top5": 5}
 
 
 class Finetune(Trainable):
-    """Classify videos with a linear head on the backbone's mean over time. The classes come from the data.
+    """Classify videos or images with a linear head on the backbone's mean over time. The data gives the classes.
 
     Args:
         backbone: The network. Unset, it is the one saved in `pretrained`, or else a SEW ResNet-18.
         pretrained: Weights whose backbone gets a new head: any checkpoint, an export, or a ResNet's state dict or
             hub name. Unset, training starts from scratch.
         linear_probe: Train the head alone, and leave the backbone's weights and statistics as they are.
-        lr: The peak learning rate. Unset, it is 3e-4, or 1e-2 for a linear probe.
-        weight_decay: AdamW's decay of the weight matrices.
+        lr: The peak learning rate. Unset, it is 0.1 for SGD; for AdamW it is 3e-4, or 1e-2 in a linear probe.
+        weight_decay: The decay of the weight matrices.
         warmup: The share of all steps over which the learning rate rises.
         test_clips: Evenly spaced clips of each test video, whose probabilities are averaged.
         allow_seen_videos: Score even test videos that this model or an ancestor trained on.
+        optimizer: Unset, it is adamw on videos and sgd on images.
+        momentum: SGD's momentum. Unset, it is 0.9.
+        label_smoothing: The share of each label that is spread over all classes. Unset, it is 0.1 on images, else 0.
     """
 
     def __init__(
@@ -45,16 +49,27 @@ class Finetune(Trainable):
         warmup: float = 0.0,
         test_clips: int = 3,
         allow_seen_videos: bool = False,
+        optimizer: Literal["adamw", "sgd"] | None = None,
+        momentum: float | None = None,
+        label_smoothing: float | None = None,
     ) -> None:
         if test_clips < 1:
             raise InputError(f"test_clips must be at least 1, not {test_clips}.")
-        if lr is None:
-            lr = 1e-2 if linear_probe else 3e-4
-        super().__init__(backbone, pretrained, Optimisation(lr, weight_decay, warmup))
+        if optimizer not in (None, "adamw", "sgd"):
+            raise InputError(f"optimizer must be adamw or sgd, not {optimizer!r}.")
+        if not 0 <= (label_smoothing or 0) < 1:
+            raise InputError(f"label_smoothing must be from 0 to below 1, not {label_smoothing}.")
+        adamw_lr = 1e-2 if linear_probe else 3e-4
+        super().__init__(backbone, pretrained, Optimisation(adamw_lr if lr is None else lr, weight_decay, warmup))
+        self._adamw = self.optimisation
+        self._sgd = Optimisation(0.1 if lr is None else lr, weight_decay, warmup, 0.9 if momentum is None else momentum)
+        given = {"optimizer": optimizer, "momentum": momentum, "label_smoothing": label_smoothing}
+        self._given = {name: value for name, value in given.items() if value is not None}
+        self.label_smoothing = label_smoothing or 0.0
         self.linear_probe = linear_probe
         self.test_clips = test_clips
         self.allow_seen_videos = allow_seen_videos
-        self.head: nn.Linear | None = None
+        self.head: nn.Module | None = None
 
     @property
     def classes(self) -> list[str]:
@@ -70,17 +85,20 @@ class Finetune(Trainable):
         return self._classify(features).softmax(dim=-1).mean(dim=1)
 
     def clip_request(self, stage: str) -> ClipRequest:
-        request = ClipRequest(labelled=True, test_clips=self.test_clips)
-        if stage == TrainerFn.FITTING:
-            return request
-        return replace(request, clip=self.provenance.clip, classes=self.classes or None)
+        classes = None if stage == TrainerFn.FITTING else self.classes or None
+        return ClipRequest(labelled=True, test_clips=self.test_clips, clip=self.clip_defaults(stage), classes=classes)
 
     def recipe_epochs(self, data: Any) -> int | None:
         return getattr(data, "finetune_epochs", None)
 
+    def resolved_settings(self) -> dict[str, Any]:
+        return super().resolved_settings() | ({"label_smoothing": self.label_smoothing} if self.label_smoothing else {})
+
     def setup(self, stage: str) -> None:
         if stage == TrainerFn.FITTING:
-            classes = list(getattr(self.trainer.datamodule, "classes", []))  # type: ignore[attr-defined]
+            data = self.trainer.datamodule  # type: ignore[attr-defined]
+            self._follow_recipe(data)
+            classes = list(getattr(data, "classes", []))
             if len(classes) < 2:
                 raise InputError(f"Finetune needs a data module with two classes or more, and got {classes}.")
             if classes != self.classes:
@@ -95,8 +113,11 @@ class Finetune(Trainable):
         if self.linear_probe:
             self.backbone.eval()
         features = self.features(batch["views"][0])
-        loss = F.cross_entropy(self._classify(features), batch["labels"])
-        self.log_losses({"loss": loss})
+        logits, labels = self._classify(features), batch["labels"]
+        loss = F.cross_entropy(logits, labels, label_smoothing=self.label_smoothing)
+        # A mixed image counts as one of the class that has the larger share in it.
+        right = logits.argmax(dim=1) == (labels.argmax(dim=1) if labels.ndim > 1 else labels)
+        self.log_losses({"loss": loss, "train_top1": right.to(loss.dtype).mean()})
         return {"loss": loss, "features": features.detach()}
 
     def validation_step(self, batch: EvalBatch, batch_idx: int) -> dict[str, Tensor]:
@@ -109,10 +130,16 @@ class Finetune(Trainable):
     def on_validation_epoch_end(self) -> None:
         scores, _ = self.accuracy.scores()
         self.accuracy.reset()
-        self.log_agreed({f"val_{name}": scores[name] for name in _RANKS}, prog_bar=True)
+        split = getattr(self.datamodule, "watched", "val")
+        self.log_agreed({f"{split}_{name}": scores[name] for name in _RANKS}, prog_bar=True)
+        if split == "test" and self.is_fitting and not self.trainer.sanity_checking:
+            self._note_best(scores)
 
     def on_test_start(self) -> None:
-        self.results = {"seen_videos": self.count_seen_videos(self.allow_seen_videos), "clips": self.test_clips}
+        self.begin_results({"clips": self.test_clips}, self.allow_seen_videos)
+        best = (self.provenance.history or [{}])[-1].get("best")
+        if best and self.datamodule is not None and best["test_set"] == self.digest_of("test"):
+            self.results |= {"best_top1": best["top1"], "best_epoch": best["epoch"]}
 
     def test_step(self, batch: EvalBatch, batch_idx: int) -> dict[str, Tensor]:
         return self.validation_step(batch, batch_idx)
@@ -126,10 +153,36 @@ class Finetune(Trainable):
                 "This Finetune has no head yet. Fit it first, or give a fine-tuned checkpoint as --ckpt_path."
             )
         with torch.autocast(features.device.type, enabled=False):
-            return self.head(at_least_float32(features).mean(dim=0))
+            features = at_least_float32(features)
+            return self.head(features.mean(dim=0) if isinstance(self.head, nn.Linear) else features)
+
+    def _follow_recipe(self, data: Any) -> None:
+        """Fill in what the user left unset, from the recipe of the data set."""
+        recipe = {"optimizer": "adamw", "label_smoothing": 0.0, **getattr(data, "finetune_defaults", {}), **self._given}
+        if "momentum" in recipe and recipe["optimizer"] != "sgd":
+            raise InputError("momentum is SGD's. Add --model.optimizer sgd, or leave it out.")
+        self.optimisation = self._sgd if recipe["optimizer"] == "sgd" else self._adamw
+        self.label_smoothing = recipe["label_smoothing"]
+        is_default = not (self._backbone_is_given or self.pretrained or self.provenance.history)
+        if is_default and (stem := getattr(data, "stem", "standard")) != "standard":
+            self.replace_backbone(SEWResNet(stem=stem).to(self.dtype))  # type: ignore[arg-type]
+
+    def _note_best(self, scores: dict[str, float]) -> None:
+        """Keep the best epoch's score on the whole test set, which the self-prediction paper reports."""
+        training = self.provenance.history[-1]
+        is_whole = scores["videos"] == len(self.datamodule.video_ids("test"))
+        if is_whole and scores["top1"] > training.get("best", {}).get("top1", -1):
+            training["best"] = {
+                "top1": scores["top1"],
+                "epoch": self.current_epoch + 1,
+                "test_set": self.digest_of("test"),
+            }
 
     def _new_head(self, classes: list[str]) -> None:
         self.provenance = replace(self.provenance, classes=classes)
-        self.head = nn.Linear(self.backbone.out_features, len(classes), dtype=self.dtype)
+        if hasattr(self.backbone, "new_head"):
+            self.head = self.backbone.new_head(len(classes)).to(self.dtype)
+        else:
+            self.head = nn.Linear(self.backbone.out_features, len(classes), dtype=self.dtype)
         self.backbone.requires_grad_(not self.linear_probe)
         self.accuracy = HitRates(classes, _RANKS)

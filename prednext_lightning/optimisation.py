@@ -1,7 +1,7 @@
-"""The optimiser and the learning-rate schedule that every model here shares."""
+"""The optimiser, its learning-rate schedule, and the moving average of a target network."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
 import torch
 from lightning.pytorch.utilities.types import OptimizerLRSchedulerConfig
@@ -13,17 +13,27 @@ from prednext_lightning.errors import InputError
 
 @dataclass(frozen=True)
 class Optimisation:
-    """AdamW with a linear warm-up over the share `warmup` of the optimiser's steps, then a cosine to zero."""
+    """A linear warm-up over the share `warmup` of the optimiser's steps, then a cosine to zero.
+
+    With a `momentum` the optimiser is SGD, and otherwise AdamW.
+    """
 
     lr: float
     weight_decay: float
     warmup: float
+    momentum: float | None = None
 
     def __post_init__(self) -> None:
         if not (self.lr >= 0 and self.weight_decay >= 0):
             raise InputError(f"lr and weight_decay cannot be negative: got {self.lr} and {self.weight_decay}.")
         if not 0 <= self.warmup < 1:
             raise InputError(f"warmup is a share of all steps, from 0 to below 1, not {self.warmup}.")
+        if not 0 <= (self.momentum or 0) < 1:
+            raise InputError(f"momentum must be from 0 to below 1, not {self.momentum}.")
+
+    def as_plain(self) -> dict[str, float]:
+        """The settings that apply."""
+        return {name: value for name, value in asdict(self).items() if value is not None}
 
     def configure(self, model: nn.Module, total_steps: float) -> OptimizerLRSchedulerConfig:
         """What `configure_optimizers` returns. Biases, BatchNorm and time constants take no weight decay."""
@@ -34,9 +44,19 @@ class Optimisation:
             {"params": [parameter for parameter in trained if parameter.ndim > 1], "weight_decay": self.weight_decay},
             {"params": [parameter for parameter in trained if parameter.ndim <= 1], "weight_decay": 0.0},
         ]
-        optimizer = torch.optim.AdamW(groups, lr=self.lr, foreach=True)
+        optimizer: torch.optim.Optimizer
+        if self.momentum is None:
+            optimizer = torch.optim.AdamW(groups, lr=self.lr, foreach=True)
+        else:
+            optimizer = torch.optim.SGD(groups, lr=self.lr, momentum=self.momentum, foreach=True)
         scheduler = LambdaLR(optimizer, lambda step: warmup_cosine(step, int(total_steps), self.warmup))
         return {"optimizer": optimizer, "lr_scheduler": {"scheduler": scheduler, "interval": "step"}}
+
+
+@torch.no_grad()
+def follow(target: nn.Module, online: nn.Module, rate: float) -> None:
+    """Move each parameter of `target` this share of the way to its twin in `online`."""
+    torch._foreach_lerp_(list(target.parameters()), list(online.parameters()), rate)
 
 
 def warmup_cosine(step: int, total_steps: int, warmup: float) -> float:

@@ -57,13 +57,12 @@ class Retrieval(Task):
     def clip_request(self, stage: str) -> ClipRequest:
         if stage == TrainerFn.FITTING:
             raise InputError("Retrieval has nothing to train. Run it with `prednext test`.")
-        return ClipRequest(
-            labelled=True, gallery=True, test_clips=self.clips, test_frames=self.frames, clip=self.provenance.clip
-        )
+        clip = self.clip_defaults(stage)
+        return ClipRequest(labelled=True, gallery=True, test_clips=self.clips, test_frames=self.frames, clip=clip)
 
     def on_test_start(self) -> None:
         sampling = {"clips": self.clips} if self.frames is None else {"frames": self.frames}
-        self.results = {"seen_videos": self.count_seen_videos(self.allow_seen_videos, gallery=True), **sampling}
+        self.begin_results(sampling, self.allow_seen_videos, gallery=True)
         self._banks = [
             FeatureBank(len(loader.dataset), self.backbone.out_features, self.device, self.dtype)
             for loader in self.trainer.test_dataloaders  # type: ignore[union-attr]

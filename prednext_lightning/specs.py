@@ -36,6 +36,11 @@ def record(module: nn.Module, /, *args: Any, **kwargs: Any) -> None:
     module.__dict__["_given_arguments"] = positional | kwargs
 
 
+def given_arguments(module: nn.Module) -> dict[str, Any]:
+    """The arguments that `record` noted."""
+    return module.__dict__["_given_arguments"]
+
+
 def describe(module: nn.Module, **replaced: Any) -> Spec:
     """The class path and every argument of `module`, defaults included, so that a later default changes nothing.
 
@@ -46,15 +51,21 @@ def describe(module: nn.Module, **replaced: Any) -> Spec:
     if "_given_arguments" not in module.__dict__:
         return _describe_by_attributes(module, parameters)
     defaults = {name: each.default for name, each in parameters.items() if each.default is not each.empty}
-    return _spec(module, defaults | module.__dict__["_given_arguments"] | replaced)
+    return _spec(module, defaults | given_arguments(module) | replaced)
 
 
 def build(spec: Spec, **replaced: Any) -> Any:
     """The module that `spec` describes. Only subclasses of `nn.Module` are ever called."""
     cls = _module_class(spec["class_path"])
     saved = {name: _revive(value) for name, value in spec.get("init_args", {}).items() if name not in replaced}
-    module = cls(**saved, **replaced)
-    record(module, **saved, **replaced)
+    return construct(cls, **saved, **replaced)
+
+
+def construct(cls: type[nn.Module], *args: Any, **kwargs: Any) -> nn.Module:
+    """A new module of any class, which a checkpoint can then rebuild."""
+    module = cls(*args, **kwargs)
+    if not isinstance(module, Recorded):
+        record(module, *args, **kwargs)
     return module
 
 

@@ -1,22 +1,23 @@
-"""The base of every model that has a backbone: where its weights come from, and what its checkpoints say."""
+"""The base of every model that has a backbone: where its weights come from, and what it asks of its data."""
 
 import inspect
 import logging
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import torch
-from lightning.pytorch import LightningModule
 from lightning.pytorch.trainer.states import TrainerFn
 from torch import Tensor, nn
 
 from prednext_lightning import specs
 from prednext_lightning.backbones import SEWResNet
-from prednext_lightning.checkpoints import Checkpoint, Provenance, check_weights, load_weights
+from prednext_lightning.checkpoints import Checkpoint
+from prednext_lightning.data.media import VIDEOS
 from prednext_lightning.data.request import ClipRequest, EvalBatch
 from prednext_lightning.errors import InputError
+from prednext_lightning.model import Model
 from prednext_lightning.scoring import HitRates
 from prednext_lightning.similarity import at_least_float32
 from prednext_lightning.weights import SavedBackbone, is_available, read_backbone
@@ -24,7 +25,7 @@ from prednext_lightning.weights import SavedBackbone, is_available, read_backbon
 log = logging.getLogger(__name__)
 
 
-class Task(specs.Recorded, LightningModule):
+class Task(Model):
     """A LightningModule around a backbone, which its checkpoint alone can rebuild.
 
     Args:
@@ -37,8 +38,6 @@ class Task(specs.Recorded, LightningModule):
     def __init__(self, backbone: nn.Module | None = None, pretrained: str | Path | None = None) -> None:
         super().__init__()
         self.pretrained = pretrained
-        self.provenance = Provenance()
-        self.results: dict[str, Any] = {}
         self._backbone_is_given = backbone is not None
         # A missing file is no error yet: a resumed run does not need it.
         self._awaits_weights = pretrained is not None and not is_available(pretrained)
@@ -54,6 +53,11 @@ class Task(specs.Recorded, LightningModule):
     def clip_request(self, stage: str) -> ClipRequest:
         """What the data module must load for this model in `stage`, one of "fit", "validate" and "test"."""
         raise NotImplementedError
+
+    def clip_defaults(self, stage: str) -> Mapping[str, Any] | None:
+        """The clip settings that replace the data set's recipe: a checkpoint's in evaluation, or a backbone's own."""
+        own = getattr(self.backbone, "clip_defaults", None)
+        return own if stage == TrainerFn.FITTING else self.provenance.clip or own
 
     def features(self, clips: Tensor) -> Tensor:
         """The backbone's output `[T, B, D]` for clips `[T, B, C, H, W]`."""
@@ -73,39 +77,16 @@ class Task(specs.Recorded, LightningModule):
             )
 
     def description(self) -> specs.Spec:
-        """The class path and arguments that rebuild this model with no other file."""
         parameters = inspect.signature(type(self).__init__).parameters.values()
         takes_backbone = any(each.name == "backbone" or each.kind is each.VAR_KEYWORD for each in parameters)
         return specs.describe(self, backbone=self.backbone) if takes_backbone else specs.describe(self)
 
-    @classmethod
-    def load_from_checkpoint(  # type: ignore[override]
-        cls, checkpoint_path: str | Path, map_location: Any = "cpu", weights_only: bool = True, **arguments: Any
-    ) -> Self:
-        """Rebuild a saved model. `arguments` replace the saved ones. The file is never unpickled freely."""
-        checkpoint = Checkpoint.read(checkpoint_path)
-        if checkpoint.model["init_args"].get("pretrained"):
-            arguments = {"pretrained": None} | arguments
-        model = specs.build(checkpoint.model, **arguments)
-        if not isinstance(model, cls):
-            raise InputError(f"{checkpoint_path} holds a {type(model).__name__}, not a {cls.__name__}.")
-        model.adopt(checkpoint)
-        load_weights(model, checkpoint.weights, str(checkpoint_path))
-        return model.to(map_location)
-
     def adopt(self, checkpoint: Checkpoint) -> None:
-        """Take on all that a checkpoint of this model says, before its weights are loaded."""
-        saved = checkpoint.model["class_path"]
-        if saved != specs.class_path(type(self)):
-            raise InputError(
-                f"The checkpoint holds a {saved.rpartition('.')[2]}, not a {type(self).__name__}. "
-                "To start from its backbone, pass it as --model.pretrained in place of --ckpt_path."
-            )
+        super().adopt(checkpoint)
         # In a resume, no backbone means the default one, unless it would have come from a file that is gone.
         is_open = not self._backbone_is_given and (self._awaits_weights or not self.is_fitting)
         if is_open and specs.describe(self.backbone) != checkpoint.backbone:
-            self.replace_backbone(specs.build(checkpoint.backbone).to(self.dtype))
-        self.provenance = checkpoint.provenance
+            self.replace_backbone(specs.build(checkpoint.backbone_spec).to(self.dtype))
         self._awaits_weights = False
 
     def replace_backbone(self, backbone: nn.Module) -> None:
@@ -113,42 +94,39 @@ class Task(specs.Recorded, LightningModule):
         self.backbone = backbone
 
     def snapshot(self) -> Checkpoint:
-        """This model's part of a checkpoint."""
-        return Checkpoint(self.description(), specs.describe(self.backbone), self.provenance, {}, self.state_dict())
-
-    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        self.snapshot().add_to_lightning(checkpoint)
+        return replace(super().snapshot(), backbone=specs.describe(self.backbone))
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        ours = Checkpoint.from_lightning(checkpoint)
         earlier = self.provenance
-        self.adopt(ours)
-        check_weights(self, ours.weights, "the checkpoint")
+        super().on_load_checkpoint(checkpoint)
         changed = (earlier.clip, earlier.classes) != (self.provenance.clip, self.provenance.classes)
         if changed and self.datamodule is not None and not self.is_fitting:
             # Lightning set the data up before it read the checkpoint, whose clips and classes evaluation must use.
             self.datamodule.setup(self.trainer.state.fn)
 
-    def count_seen_videos(self, allowed: bool, gallery: bool = False) -> int:
-        """How many test videos this model or an ancestor trained on, or the `gallery` of training videos holds.
+    def begin_results(self, sampling: dict[str, int], allow_seen: bool, gallery: bool = False) -> None:
+        """Start a test's `results` with how it samples videos, and with how many of them are not new.
 
-        Unless that is allowed, any is an error.
+        Those are the videos that this model or an ancestor trained on, or that the `gallery` of training videos holds.
+        Unless they are allowed, any is an error.
         """
         data = self.datamodule
+        plural = getattr(data, "medium", VIDEOS).plural
+        self.results = {"seen_videos": 0, **(sampling if plural == VIDEOS.plural else {})}
         if data is None:
-            return 0
+            return
         ids, known = torch.as_tensor(data.video_ids("test")), self.provenance.trained_on
         if gallery:
             known = torch.cat([known, torch.as_tensor(data.video_ids("train")).flatten()])
         seen = int(torch.isin(ids, known).any(dim=1).sum())
-        if seen and not allowed:
-            searched = ", or are among the training videos that they would search" if gallery else ""
+        if seen and not allow_seen:
+            searched = f", or are among the training {plural} that they would search" if gallery else ""
             raise InputError(
-                f"{seen} of the {len(ids)} test videos were trained on by this model or one that it started from"
-                f"{searched}, so the score would be too high. Test on videos that were held out, or pass "
+                f"{seen} of the {len(ids)} test {plural} were trained on by this model or one that it started from"
+                f"{searched}, so the score would be too high. Test on {plural} that were held out, or pass "
                 "--model.allow_seen_videos true, which results.json records."
             )
-        return seen
+        self.results["seen_videos"] = seen
 
     def report(self, metric: HitRates) -> None:
         """Log a test's scores and put them in `results`."""
@@ -156,17 +134,6 @@ class Task(specs.Recorded, LightningModule):
         metric.reset()
         self.results = {**scores, **self.results, "per_class": per_class}
         self.log_agreed(scores)
-
-    def log_agreed(self, values: Mapping[str, float], prog_bar: bool = False) -> None:
-        """Log, at the end of an epoch, values that every rank already shares."""
-        numbers = {name: float(value) for name, value in values.items()}
-        self.log_dict(numbers, prog_bar=prog_bar, reduce_fx="max", sync_dist=True)
-
-    @property
-    def is_fitting(self) -> bool:
-        """Whether a trainer is training this model now."""
-        state = getattr(self._trainer, "state", None)
-        return state is not None and state.fn == TrainerFn.FITTING and not state.stopped
 
     @property
     def datamodule(self) -> Any:

@@ -1,9 +1,8 @@
-"""What pretraining and fine-tuning share: the optimiser, the logged losses, and a resume that changes nothing."""
+"""What pretraining and fine-tuning share: the optimiser, the logged losses, and a record of the data."""
 
 import hashlib
 import math
 from dataclasses import asdict, replace
-from enum import Enum
 from pathlib import Path
 from typing import Any
 
@@ -13,20 +12,17 @@ from lightning.pytorch.trainer.states import TrainerFn
 from lightning.pytorch.utilities.types import OptimizerLRScheduler
 from torch import Tensor, nn
 
-from prednext_lightning import distributed, specs
+from prednext_lightning import distributed
 from prednext_lightning.checkpoints import Checkpoint
 from prednext_lightning.data.order import run_seed
-from prednext_lightning.errors import InputError, TrainingError
+from prednext_lightning.errors import TrainingError
 from prednext_lightning.neurons.foreign import synchronise_norms
 from prednext_lightning.optimisation import Optimisation
+from prednext_lightning.resumable import Resumable
 from prednext_lightning.task import Task
 
-# These change no number that training computes, so a resumed run may differ in them.
-_FREE_ON_RESUME = {"recompute", "allow_seen_videos", "test_clips"}
-_TRAINER_SETTINGS = ("accumulate_grad_batches", "gradient_clip_val", "gradient_clip_algorithm", "limit_train_batches")
 
-
-class Trainable(Task):
+class Trainable(Resumable, Task):
     """A `Task` that learns."""
 
     def __init__(self, backbone: nn.Module | None, pretrained: str | Path | None, optimisation: Optimisation) -> None:
@@ -37,6 +33,18 @@ class Trainable(Task):
     def recipe_epochs(self, data: Any) -> int | None:
         """The paper's number of epochs for this kind of model on `data`, if it has one."""
         raise NotImplementedError
+
+    def recipe_length(self, data: Any) -> dict[str, Any]:
+        return {"max_epochs": self.recipe_epochs(data), "max_steps": -1}
+
+    def resolved_settings(self) -> dict[str, Any]:
+        """What the history records beside the model's arguments, since unset ones follow from the data."""
+        return {"optimiser": self.optimisation.as_plain()}
+
+    def digest_of(self, split: str) -> str:
+        """Stands for the videos of one split, and the classes."""
+        contents = self.datamodule.video_ids(split).tobytes() + repr(self.provenance.classes).encode()
+        return hashlib.sha256(contents).hexdigest()[:8]
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
         return self.optimisation.configure(self, self.trainer.estimated_stepping_batches)
@@ -59,20 +67,14 @@ class Trainable(Task):
         if stage != TrainerFn.FITTING:
             return
         self._epoch_losses = {}
-        # Described now, so that a model which no checkpoint could hold fails before its first epoch.
-        training = {
-            "model": self.description(),
-            "optimiser": asdict(self.optimisation),
-            "seed": run_seed(),
-            **{name: _plain(getattr(self.trainer, name)) for name in _TRAINER_SETTINGS},
-        }
+        training = self.resolved_settings()
         if (data := self.datamodule) is not None:
             ids = data.video_ids("train")
-            digest = hashlib.sha256(ids.tobytes() + repr(self.provenance.classes).encode()).hexdigest()[:8]
+            digest = self.digest_of("train")
             training["data"] = {**_settings(data), "videos": len(ids), "digest of the training videos": digest}
             trained_on = torch.as_tensor(np.union1d(self.provenance.trained_on.numpy(), ids))
             self.provenance = replace(self.provenance, clip=dict(data.clip), trained_on=trained_on)
-        self.provenance = replace(self.provenance, history=[*self.provenance.history, training])
+        self.begin_training(training)
 
     def on_fit_start(self) -> None:
         if distributed.world_size() > 1:
@@ -87,44 +89,15 @@ class Trainable(Task):
         self.log_agreed({f"{name}_epoch": total / count for name, (total, count) in self._epoch_losses.items()})
         self._epoch_losses = {}
 
-    def on_train_end(self) -> None:
-        self._note_length()
-
     def snapshot(self) -> Checkpoint:
-        if self.is_fitting:
-            self._note_length()
-        limits = {"max_epochs": self.trainer.max_epochs, "max_steps": self.trainer.max_steps}
-        progress = {"step": self.global_step, "epoch_losses": dict(self._epoch_losses), **limits}
-        return replace(super().snapshot(), progress=progress)
+        checkpoint = super().snapshot()
+        checkpoint.progress["epoch_losses"] = dict(self._epoch_losses)
+        return checkpoint
 
     def adopt(self, checkpoint: Checkpoint) -> None:
-        own = self.provenance.history
         super().adopt(checkpoint)
         if self.is_fitting:
-            _refuse_another_run(self.provenance.history[-1], own[-1] | {"model": self.description()})
             self._epoch_losses = dict(checkpoint.progress["epoch_losses"])
-
-    def _note_length(self) -> None:
-        epochs = (self.trainer.fit_loop.total_batch_idx + 1) / self.trainer.num_training_batches
-        self.provenance.history[-1] |= {"steps": self.global_step, "epochs": round(epochs, 3)}
-
-
-def _refuse_another_run(saved: dict[str, Any], now: dict[str, Any]) -> None:
-    faults: dict[str, str] = {}
-    for name, old, new in specs.differences(saved, now):
-        option = name.replace("optimiser.", "model.")
-        # A model that was rebuilt from the checkpoint names no pretrained file.
-        if option.rpartition(".")[2] not in _FREE_ON_RESUME and (option, new) != ("model.pretrained", None):
-            faults[option] = f"{option} was {old} and is now {new}"
-    if faults:
-        raise InputError(
-            f"A resumed run must keep its settings, but {'; '.join(faults.values())}. Repeat the first command's "
-            "options, or start a new run from these weights with --model.pretrained."
-        )
-
-
-def _plain(setting: Any) -> Any:
-    return setting.value if isinstance(setting, Enum) else setting
 
 
 def _settings(data: Any) -> dict[str, Any]:

@@ -1,7 +1,16 @@
 """Spiking networks that map clips `[T, B, C, H, W]` to features `[T, B, D]`, with `D` in `out_features`."""
 
 from prednext_lightning.backbones.adapter import SpikingJellyBackbone
+from prednext_lightning.backbones.cifar import CIFAR10Net, CIFAR10NetSeq
 from prednext_lightning.backbones.operations import Operations, count_operations
 from prednext_lightning.backbones.resnet import SEWResNet, SpikingResNet
 
-__all__ = ["Operations", "SEWResNet", "SpikingJellyBackbone", "SpikingResNet", "count_operations"]
+__all__ = [
+    "CIFAR10Net",
+    "CIFAR10NetSeq",
+    "Operations",
+    "SEWResNet",
+    "SpikingJellyBackbone",
+    "SpikingResNet",
+    "count_operations",
+]

@@ -9,7 +9,8 @@ from torch import Tensor, nn
 
 from prednext_lightning.backbones.resnet import VIDEO_THRESHOLD
 from prednext_lightning.errors import InputError
-from prednext_lightning.neurons.foreign import adopt, copy_neuron, named_neurons, run_from_rest
+from prednext_lightning.neurons.foreign import adopt, run_from_rest
+from prednext_lightning.neurons.template import copy_neuron, named_neurons
 from prednext_lightning.specs import Recorded
 
 _MODELS = "spikingjelly.activation_based.model."

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from prednext_lightning.errors import InputError
 from prednext_lightning.neurons import Activation, BatchNorm, conv_norm_fire
-from prednext_lightning.neurons.foreign import copy_neuron
+from prednext_lightning.neurons.template import copy_neuron
 from prednext_lightning.neurons.unit import convolve, over_time
 from prednext_lightning.specs import Recorded
 
@@ -64,7 +64,7 @@ class _ResNet(Recorded):
         neuron: nn.Module | None = None,
         recompute: bool = False,
         in_channels: int = 3,
-        stem: Literal["standard", "cifar"] = "standard",
+        stem: Literal["standard", "imagenet", "cifar"] = "standard",
     ) -> None:
         """
         Args:
@@ -73,19 +73,20 @@ class _ResNet(Recorded):
             neuron: A template, copied for each layer: any module over `[T, ...]`. Unset, it is LIF.
             recompute: Keep only spikes for the backward pass and run each convolution again: less memory, more time.
             in_channels: The channels of a frame.
-            stem: "standard" is a 7×7 convolution and pooling, which quarter the size. "cifar" is a 3×3 convolution
-                that keeps it. A neuron's unset threshold is 0.5 with the first and 1 with the second.
+            stem: "standard" and "imagenet" are a 7×7 convolution and pooling, which quarter the size. "cifar" is a
+                3×3 convolution that keeps it. A neuron's unset threshold is 0.5 with the first, which is for video,
+                and 1 with the others. On the command line it follows the data set.
         """
         super().__init__()
         if depth not in _BLOCKS_PER_STAGE:
             raise InputError(f"depth must be 18 or 34, not {depth!r}.")
-        if stem not in ("standard", "cifar"):
-            raise InputError(f"stem must be 'standard' or 'cifar', not {stem!r}.")
+        if stem not in ("standard", "imagenet", "cifar"):
+            raise InputError(f"stem must be 'standard', 'imagenet' or 'cifar', not {stem!r}.")
         if width < 1 or in_channels < 1:
             raise InputError(f"width and in_channels must be at least 1, not {width} and {in_channels}.")
         self.in_channels, self.out_features, self.recompute = in_channels, 8 * width, recompute
-        self.pool = stem == "standard"
-        new_neuron = partial(copy_neuron, neuron, VIDEO_THRESHOLD if self.pool else 1.0)
+        self.pool = stem != "cifar"
+        new_neuron = partial(copy_neuron, neuron, VIDEO_THRESHOLD if stem == "standard" else 1.0)
 
         def stage(inputs: int, outputs: int, stride: int, blocks: int) -> nn.ModuleList:
             rest = (self.block(outputs, outputs, 1, new_neuron) for _ in range(blocks - 1))

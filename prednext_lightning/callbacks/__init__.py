@@ -7,11 +7,21 @@ from prednext_lightning.callbacks.consistency import Consistency
 from prednext_lightning.callbacks.examples import Examples
 from prednext_lightning.callbacks.firing import FiringRates
 from prednext_lightning.callbacks.knn import KNN
+from prednext_lightning.callbacks.prediction import PredictionRates
 from prednext_lightning.callbacks.throughput import Throughput
 
-__all__ = ["KNN", "Collapse", "Consistency", "Examples", "FiringRates", "Throughput", "default_monitors"]
+__all__ = [
+    "KNN",
+    "Collapse",
+    "Consistency",
+    "Examples",
+    "FiringRates",
+    "PredictionRates",
+    "Throughput",
+    "default_monitors",
+]
 
 
 def default_monitors() -> list[Callback]:
     """The monitors that are cheap enough for every run."""
-    return [Collapse(), Consistency(), Examples(), FiringRates(), KNN(), Throughput()]
+    return [Collapse(), Consistency(), Examples(), FiringRates(), KNN(), PredictionRates(), Throughput()]

@@ -1,6 +1,5 @@
 """Keep what a report needs to draw a test's features and retrieved videos, so that it needs no data and no model."""
 
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -10,13 +9,9 @@ from lightning.pytorch import Callback, LightningModule, Trainer
 from numpy.typing import NDArray
 
 from prednext_lightning.callbacks.steps import is_gallery
-from prednext_lightning.data.table import VideoTable
 from prednext_lightning.errors import InputError
 from prednext_lightning.neighbours import FeatureBank
 from prednext_lightning.report.examples import Sample
-from prednext_lightning.video.augmentation import centre_crop
-from prednext_lightning.video.clips import fill_clips
-from prednext_lightning.video.container import VideoError
 from prednext_lightning.video.sampling import evenly
 
 _MAX_STEPS = 32
@@ -92,22 +87,12 @@ class Examples(Callback):
         if neighbours is None or not self.queries:
             return np.empty(0, np.uint8), np.empty(0, str), np.empty(0)
         queries, found, similarities = (each.cpu().numpy() for each in neighbours)
-        test, train = data.table("test"), data.table("train")
-        rows = _spread(np.argsort(test.labels[queries], kind="stable"), self.queries)
-        videos = [[(test, queries[row]), *((train, index) for index in found[row, :_NEIGHBOURS])] for row in rows]
-        frames = np.array([[_middle_frame(table, index, data.backend) for table, index in row] for row in videos])
-        classes = np.array([[data.classes[table.labels[index]] for table, index in row] for row in videos])
+        rows = _spread(np.argsort(data.table("test").labels[queries], kind="stable"), self.queries)
+        shown = [[("test", queries[row]), *(("train", index) for index in found[row, :_NEIGHBOURS])] for row in rows]
+        frames = np.array([[data.still(split, index, _FRAME_SIZE) for split, index in row] for row in shown])
+        classes = np.array([[data.classes[data.table(split).labels[index]] for split, index in row] for row in shown])
         return frames, classes, similarities[rows, :_NEIGHBOURS]
 
 
 def _spread(items: NDArray[np.int64], count: int) -> NDArray[np.int64]:
     return items[evenly(len(items), min(count, len(items)))]
-
-
-def _middle_frame(table: VideoTable, index: int, backend: Any) -> NDArray[np.uint8]:
-    video = table.video(index, None)
-    frame = torch.zeros(1, 1, _FRAME_SIZE, _FRAME_SIZE, 3, dtype=torch.uint8)
-    middle = video.timeline[evenly(len(video.timeline), 1)][None]
-    with suppress(VideoError):  # A black frame is better than losing the test's scores.
-        fill_clips(frame, video.path, video.info, middle, [centre_crop(*video.info.shape)], backend)
-    return frame[0, 0].numpy()

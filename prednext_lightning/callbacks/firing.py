@@ -5,12 +5,13 @@ from typing import Any
 
 import torch
 from lightning.pytorch import Callback, LightningModule, Trainer
-from torch import Tensor, nn
+from torch import Tensor
 from torch.utils.hooks import RemovableHandle
 
+from prednext_lightning.callbacks.steps import watched_neurons
 from prednext_lightning.distributed import sum_across_ranks
 from prednext_lightning.errors import InputError
-from prednext_lightning.neurons import SpikeObserver, named_neurons
+from prednext_lightning.neurons import SpikeObserver
 
 
 class SilentLayerWarning(UserWarning):
@@ -37,11 +38,11 @@ class FiringRates(Callback):
         self._step = None
 
     def on_train_batch_start(self, trainer: Trainer, pl_module: LightningModule, batch: Any, batch_idx: int) -> None:
-        step, backbone = trainer.global_step, getattr(pl_module, "backbone", None)
+        step = trainer.global_step
         due = step != self._step and (step == 0 or (step + 1) % self.every_n_steps == 0)
-        if due and isinstance(backbone, nn.Module):
+        if due:
             self._step = step
-            for name, neuron in named_neurons(backbone).items():
+            for name, neuron in watched_neurons(pl_module).items():
                 self._counters[name] = _Counter(pl_module.device)
                 self._hooks.append(neuron.register_forward_hook(self._counters[name], prepend=True))
 
@@ -61,7 +62,8 @@ class FiringRates(Callback):
         pl_module.log_dict(metrics, logger=False)
         for logger in trainer.loggers:
             logger.log_metrics(metrics, self._step)
-        self._warn_of_silence(trainer, rates)
+        if trainer.global_step >= getattr(pl_module, "silent_steps", 0):
+            self._warn_of_silence(trainer, rates)
 
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self._stop_counting()  # a module may end the epoch between a batch's start and its end
@@ -79,8 +81,8 @@ class FiringRates(Callback):
         known, self._silent = self._silent, next((name for name, rate in rates.items() if rate == 0), None)
         if self._silent not in (None, known) and trainer.is_global_zero:
             warnings.warn(
-                f"Layer {self._silent} of the backbone, the first silent one, gave no spike at step {self._step}. "
-                "Lower the neuron's v_threshold (0.5 suits video), check that the clips are not blank, or, if it "
+                f"Layer {self._silent}, the first silent one, gave no spike at step {self._step}. "
+                "Lower the neuron's v_threshold (0.5 suits video), check that the input is not blank, or, if it "
                 "fired earlier, lower the learning rate.",
                 SilentLayerWarning,
                 stacklevel=1,

@@ -1,6 +1,9 @@
-"""When a monitor should look."""
+"""When and where a monitor should look."""
 
 from lightning.pytorch import Trainer
+from torch import nn
+
+from prednext_lightning.neurons import named_neurons
 
 
 def is_logged_step(trainer: Trainer) -> bool:
@@ -11,3 +14,12 @@ def is_logged_step(trainer: Trainer) -> bool:
 def is_gallery(trainer: Trainer, dataloader_idx: int) -> bool:
     """Whether a test's loader holds the training videos, which come before the test videos."""
     return dataloader_idx < len(trainer.num_test_batches) - 1
+
+
+def watched_neurons(model: nn.Module) -> dict[str, nn.Module]:
+    """The neurons of a model's backbone or actor, then those of its head. A target network's are left out."""
+    found: dict[str, nn.Module] = {}
+    for part, prefix in ("backbone", ""), ("actor", ""), ("head", "head."):
+        if isinstance(network := getattr(model, part, None), nn.Module):
+            found |= {prefix + name: neuron for name, neuron in named_neurons(network).items()}
+    return found

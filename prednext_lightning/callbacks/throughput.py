@@ -14,12 +14,13 @@ from prednext_lightning.distributed import gather
 class Throughput(Callback):
     """Log `clips_per_second` over all ranks, and the worst rank's `peak_memory_mb` and `data_wait`.
 
-    Each view counts as a clip, and a next clip does not. `data_wait` is the share of time that passes between one
-    step's end and the next one's start. Validation and the pauses between epochs count for nothing.
+    Each view counts as a clip, and a next clip does not. A model with no clips gets `steps_per_second`. `data_wait` is
+    the share of time that passes between one step's end and the next one's start. Validation and the pauses between
+    epochs count for nothing.
     """
 
     def __init__(self) -> None:
-        self._clips = self._waiting = self._working = 0.0
+        self._steps = self._clips = self._waiting = self._working = 0.0
         self._since = time.perf_counter()
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
@@ -29,6 +30,7 @@ class Throughput(Callback):
 
     def on_train_batch_start(self, trainer: Trainer, pl_module: LightningModule, batch: Any, batch_idx: int) -> None:
         self._waiting += self._lap()
+        self._steps += 1
         if isinstance(batch, dict):
             self._clips += sum(view.shape[1] for view in batch.get("views", ()))
 
@@ -43,8 +45,9 @@ class Throughput(Callback):
         seconds = self._waiting + self._working
         own = [self._clips / seconds, _peak_bytes(pl_module.device) / 1e6, self._waiting / seconds]
         speeds, memory, waits = zip(*gather(torch.tensor([own], device=pl_module.device)).tolist(), strict=True)
-        pl_module.log_dict({"clips_per_second": sum(speeds), "peak_memory_mb": max(memory), "data_wait": max(waits)})
-        self._clips = self._waiting = self._working = 0.0
+        speed = {"clips_per_second": sum(speeds)} if self._clips else {"steps_per_second": self._steps / seconds}
+        pl_module.log_dict(speed | {"peak_memory_mb": max(memory), "data_wait": max(waits)})
+        self._steps = self._clips = self._waiting = self._working = 0.0
 
     def _lap(self) -> float:
         earlier, self._since = self._since, time.perf_counter()

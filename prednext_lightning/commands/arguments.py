@@ -15,7 +15,7 @@ from prednext_lightning.yaml_text import parse_yaml
 
 CONFIGS = Path(__file__).parent.parent / "configs"
 _CONFIG_FLAGS = ("-c", "--config")
-_CLASSES = ("model", "model.backbone", "model.backbone.neuron", "data")
+_CLASSES = ("model", "model.backbone", "model.backbone.neuron", "model.neuron", "data")
 
 
 class Parser(ArgumentParser):

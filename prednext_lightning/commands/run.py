@@ -1,6 +1,7 @@
 """`prednext fit` and `prednext test`: LightningCLI, with a checkpoint's model as the default of `--model`."""
 
 import json
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,7 @@ import prednext_lightning
 from prednext_lightning import specs
 from prednext_lightning.checkpoints import Checkpoint
 from prednext_lightning.commands.arguments import Parser, building, glance, with_config_paths
-from prednext_lightning.commands.classes import joined, refuse_unknown
+from prednext_lightning.commands.classes import class_of, joined, refuse_unknown
 from prednext_lightning.errors import InputError
 from prednext_lightning.files import write_keeping_earlier
 from prednext_lightning.running import Trainer
@@ -36,17 +37,20 @@ class PredNextCLI(LightningCLI):
         for name in prednext_lightning.__all__:
             getattr(prednext_lightning, name)  # The parser finds a class by its bare name once it is imported.
         self.command = command
-        given = glance(args, ["ckpt_path", _ROOT, "model", "model.pretrained", "data"])
+        given = glance(args, ["ckpt_path", _ROOT, "model", "model.pretrained", "data", "model.env"])
         refuse_unknown(given["model"], "--model", pl.LightningModule)
         refuse_unknown(given["data"], "--data", pl.LightningDataModule)
-        self._folder_name = "-".join(str(given[key]).rpartition(".")[2] for key in ("model", "data") if given[key])
+        names = (str(given[key]) for key in ("model", "data", "model.env") if given[key])
+        self._folder_name = "-".join(re.split(r"[./:]", name)[-1] for name in names)
         self.folder = Path(given[_ROOT]) if given[_ROOT] else self._earlier_folder(given)
         path = folders.resolve_checkpoint(self.folder or Path(), given["ckpt_path"], fitting=command == "fit")
         self.checkpoint = None if path is None else Checkpoint.read(path)
+        args = joined(self._defaults(given), args)
+        self._named_model = class_of(args, "model")
         super().__init__(
-            args=[command, *joined(self._defaults(given), args)],
+            args=[command, *args],
             trainer_class=Trainer,
-            trainer_defaults={"enable_model_summary": False},
+            trainer_defaults={"enable_model_summary": False, **getattr(self._named_model, "trainer_defaults", {})},
             parser_class=_LightningParser,
             parser_kwargs={"prog": "prednext"},
             save_config_callback=_SaveConfig,
@@ -62,7 +66,7 @@ class PredNextCLI(LightningCLI):
         """Lightning would let the checkpoint's options overrule the user's here."""
 
     def before_instantiate_classes(self) -> None:
-        if self.config[self.command].get("data") is None:
+        if self.config[self.command].get("data") is None and not getattr(self._named_model, "makes_own_data", False):
             raise InputError("--data is missing. Name a data set and its folder: --data UCF101 --data.root DIR")
 
     @building()
@@ -75,7 +79,7 @@ class PredNextCLI(LightningCLI):
         config = self.config.clone()
         if self.checkpoint is not None and config.get(key := f"{self.command}.model.init_args.pretrained"):
             config[key] = None  # It is read only when a fresh fit starts.
-        self.config_init = self.parser.instantiate(config, instantiators=[(_build_and_record, nn.Module, True)])
+        self.config_init = self.parser.instantiate(config, instantiators=[(specs.construct, nn.Module, True)])
         self.datamodule = self._get(self.config_init, "data")
         self.model = self._get(self.config_init, "model")
         self.trainer = self.instantiate_trainer()
@@ -103,7 +107,7 @@ class PredNextCLI(LightningCLI):
                 "--model; for a new run, leave out --ckpt_path."
             )
         if is_repeated:
-            return seed + (_model_with(model, self.checkpoint.backbone) if pretrained else [])
+            return seed + (_model_with(model, self.checkpoint.backbone_spec) if pretrained else [])
         return [*seed, "--model", _checked_json(self.checkpoint.model)]
 
 
@@ -140,10 +144,3 @@ def _checked_json(spec: specs.Spec) -> str:
 
 def _same_source(first: str | None, second: str | None) -> bool:
     return Path(first).resolve() == Path(second).resolve() if first and second else first == second
-
-
-def _build_and_record(cls: type[nn.Module], *args: Any, **kwargs: Any) -> nn.Module:
-    """Any module that a config names can then be rebuilt from a checkpoint."""
-    module = cls(*args, **kwargs)
-    specs.record(module, *args, **kwargs)
-    return module

@@ -2,7 +2,7 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -11,21 +11,15 @@ import torch
 from prednext_lightning import distributed
 from prednext_lightning.data.catalogue import Split
 from prednext_lightning.data.files import unpacking_advice
+from prednext_lightning.data.media import VIDEOS
 from prednext_lightning.data.samples import ATTEMPTS, SEPARATOR
-from prednext_lightning.data.table import VideoTable
-from prednext_lightning.errors import InputError
+from prednext_lightning.data.table import Table, VideoTable
+from prednext_lightning.errors import InputError, first_names
 from prednext_lightning.video import decord_backend
 
 log = logging.getLogger(__name__)
 
-NAMES_SHOWN = 5
 _FEWEST_FAILURES_ALLOWED, _SHARE_OF_FAILURES_ALLOWED = 10, 0.01
-
-
-def first_names(names: Sequence[str]) -> str:
-    """A few of `names`, for a message."""
-    more = f" and {len(names) - NAMES_SHOWN} more" if len(names) > NAMES_SHOWN else ""
-    return ", ".join(names[:NAMES_SHOWN]) + more
 
 
 def with_reasons(files: Iterable[tuple[str, str]]) -> list[str]:
@@ -33,18 +27,19 @@ def with_reasons(files: Iterable[tuple[str, str]]) -> list[str]:
     return [f"{path} ({reason})".encode(errors="backslashreplace").decode() for path, reason in files]
 
 
-def judge_split(table: VideoTable, split: Split, share_allowed: float, root: Path) -> None:
+def judge_split(table: Table, split: Split, share_allowed: float, root: Path) -> None:
     """Name what a split left out, and refuse it if that is more than `share_allowed` of what it lists."""
     bad = len(table.left_out)
     if not bad:
         return
     names = first_names(with_reasons((path.removeprefix(f"{root}/"), reason) for path, reason in table.left_out))
-    finding = f"{bad} of the {table.listed} {split} videos of {root} are missing or unreadable: {names}."
+    finding = f"{bad} of the {table.listed} {split} {table.medium.plural} of {root} are missing or unreadable: {names}."
     if bad == table.listed:
         raise InputError(f"{finding} Check --data.root.{unpacking_advice(root)}")
     if bad > share_allowed * table.listed:
+        listing = " `prednext check` lists them all." if table.medium is VIDEOS else ""
         raise InputError(
-            f"{finding} `prednext check` lists them all. Fetch them again, or pass --data.skip_bad_files true to go "
+            f"{finding}{listing} Fetch them again, or pass --data.skip_bad_files true to go "
             f"on without them.{unpacking_advice(root)}"
         )
     if distributed.rank() == 0:
@@ -79,14 +74,14 @@ class FailureLog:
 
     def note_training(self, batch: dict[str, Any], videos: int) -> None:
         """Log the batch's failures. If there have been too many on any rank, all ranks stop together."""
-        self._note(batch["failed"], "another video takes its place")
+        self._note(batch["failed"], "another takes its place")
         limit = max(_FEWEST_FAILURES_ALLOWED, int(_SHARE_OF_FAILURES_ALLOWED * videos))
         must_stop = ~batch["loaded"].all() | (len(self.reasons) > limit)
         if distributed.sum_across_ranks(must_stop.to(torch.int32)):
             names = first_names(with_reasons(self.reasons.items())) or "see the other ranks"
             raise InputError(
-                f"Too many videos failed during training (over {limit} files, or {ATTEMPTS} draws in a row): {names}. "
-                "Check that the data is still in place, then run `prednext check`."
+                f"Too many files failed during training (over {limit}, or {ATTEMPTS} draws in a row): {names}. "
+                "Check that the data is still in place."
             )
 
     def _note(self, reports: Iterable[str], outcome: str) -> None:

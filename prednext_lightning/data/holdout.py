@@ -2,31 +2,43 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from prednext_lightning.data.catalogue import Entry
 from prednext_lightning.data.identity import digest
 from prednext_lightning.errors import InputError
 
 
-def held_out_groups(groups: Sequence[str], labels: Sequence[str], share: float, seed: int) -> set[str]:
-    """Choose `share` of each class's groups, but at least one and never all, given each video's group and label.
+@dataclass(frozen=True)
+class Holdout:
+    """The share of each class that is kept for testing, and the seed that chooses it."""
 
-    Groups are ranked by a hash of their name. So the choice does not depend on the order of the videos or on any
-    library's generator, and adding videos moves few of the old ones. Groups that span classes count as one more class.
-    """
-    classes_of = defaultdict(set)
-    for group, label in zip(groups, labels, strict=True):
-        classes_of[group].add(label)
-    strata = defaultdict(list)
-    for group, classes in classes_of.items():
-        if "" not in classes:  # a video with no label cannot be scored
-            strata[min(classes) if len(classes) == 1 else ""].append(group)
-    chosen: set[str] = set()
-    for members in strata.values():
-        count = min(max(round(share * len(members)), 1), len(members) - 1) if share else 0
-        members.sort(key=lambda group: digest(f"{seed}:{group}".encode(errors="surrogateescape")))
-        chosen.update(members[:count])
-    return chosen
+    share: float
+    seed: int
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.share < 1:
+            raise InputError(f"--data.holdout must be at least 0 and below 1, not {self.share}.")
+
+    def groups(self, groups: Sequence[str], labels: Sequence[str]) -> set[str]:
+        """Choose `share` of each class's groups, but at least one and never all, given each file's group and label.
+
+        Groups are ranked by a hash of their name. So the choice does not depend on the order of the files or on any
+        library's generator, and adding files moves few of the old ones. Groups that span classes form one more class.
+        """
+        classes_of = defaultdict(set)
+        for group, label in zip(groups, labels, strict=True):
+            classes_of[group].add(label)
+        strata = defaultdict(list)
+        for group, classes in classes_of.items():
+            if "" not in classes:  # a video with no label cannot be scored
+                strata[min(classes) if len(classes) == 1 else ""].append(group)
+        chosen: set[str] = set()
+        for members in strata.values():
+            count = min(max(round(self.share * len(members)), 1), len(members) - 1) if self.share else 0
+            members.sort(key=lambda group: digest(f"{self.seed}:{group}".encode(errors="surrogateescape")))
+            chosen.update(members[:count])
+        return chosen
 
 
 def refuse_overlaps(trained: Sequence[Entry], scored: Sequence[Entry]) -> None:

@@ -7,30 +7,38 @@ import zipfile
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
-import av
 import numpy as np
 from filelock import FileLock
 from tqdm import tqdm
 
 from prednext_lightning.data.identity import content_id, digest
 from prednext_lightning.data.machine import usable_cores
+from prednext_lightning.data.media import Medium
 from prednext_lightning.data.packed import Packed
 from prednext_lightning.errors import InputError
 from prednext_lightning.files import replacing
 from prednext_lightning.video.container import VideoError, reading
-from prednext_lightning.video.probe import probe
 
 FORMAT_VERSION = 1
 _SAVE_EVERY_SECONDS = 60
 _FILES_WORTH_A_POOL = 16
-# A record is the file's signature (size, modification time), its content id, and then its packed VideoInfo.
+# A record is the file's signature (size, modification time), its content id, and then what probing found.
 _SIGNATURE, _ID = struct.Struct("<qq"), struct.Struct("<q")
 
 
-def index_files(root: Path, paths: Iterable[str]) -> tuple[dict[str, bytes], dict[str, str]]:
-    """Records by path, and the reason for each file that has none. Only new and changed files are probed."""
+class Index(NamedTuple):
+    """By path: each readable file's content id and what probing found, and the reason for each other file."""
+
+    found: dict[str, tuple[int, bytes]]
+    bad: dict[str, str]
+
+
+def index_files(root: Path, paths: Iterable[str], medium: Medium) -> Index:
+    """Index the files. Only new and changed ones are probed."""
     signatures, bad = {}, {}
     for path in paths:
         try:
@@ -42,32 +50,33 @@ def index_files(root: Path, paths: Iterable[str]) -> tuple[dict[str, bytes], dic
     def stale(records: dict[str, bytes]) -> list[str]:
         return [path for path, signature in signatures.items() if not records.get(path, b"").startswith(signature)]
 
-    file = cache_file(root)
+    file = cache_file(root, medium)
     records = _load(file)
     if stale(records):
         with _locked(file):
             records = _load(file)  # another rank may have done the work while we waited
-            bad |= _update(file, records, {path: signatures[path] for path in stale(records)})
-    return {path: records[path] for path in signatures if path not in bad}, bad
+            bad |= _update(file, records, {path: signatures[path] for path in stale(records)}, medium)
+    return Index({path: _split(records[path]) for path in signatures if path not in bad}, bad)
 
 
-def split_record(record: bytes) -> tuple[int, bytes]:
-    """A record's content id and packed `VideoInfo`."""
+def _split(record: bytes) -> tuple[int, bytes]:
     return _ID.unpack_from(record, _SIGNATURE.size)[0], record[_SIGNATURE.size + _ID.size :]
 
 
-def cache_file(root: Path) -> Path:
-    """Where the index of `root` lives. Each major version of FFmpeg has its own, as it may time frames differently."""
+def cache_file(root: Path, medium: Medium) -> Path:
+    """Where the index of `root` lives."""
     user_cache = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "prednext")
     folder = Path(os.environ.get("PREDNEXT_CACHE") or user_cache).expanduser()
     key = digest(os.fsencode(root)) % 2**64
-    return folder / f"videos-v{FORMAT_VERSION}-avformat{av.library_versions['libavformat'][0]}-{key:016x}.npz"
+    return folder / f"{medium.plural}-v{FORMAT_VERSION}-{medium.reader}-{key:016x}.npz"
 
 
-def _update(file: Path, records: dict[str, bytes], signatures: dict[str, bytes]) -> dict[str, str]:
+def _update(file: Path, records: dict[str, bytes], signatures: dict[str, bytes], medium: Medium) -> dict[str, str]:
     """Probe files into `records` and the cache. Failures are returned and not cached, since their cause may pass."""
     bad, saved_at, unsaved = {}, time.monotonic(), False
-    results = tqdm(_probe_all(list(signatures)), "Indexing videos", len(signatures), unit="file", delay=1)
+    results = tqdm(
+        _probe_all(list(signatures), medium), f"Indexing {medium.plural}", len(signatures), unit="file", delay=1
+    )
     for result, (path, signature) in zip(results, signatures.items(), strict=True):
         if isinstance(result, str):
             bad[path] = result
@@ -81,22 +90,22 @@ def _update(file: Path, records: dict[str, bytes], signatures: dict[str, bytes])
     return bad
 
 
-def _probe_all(paths: list[str]) -> Iterator[bytes | str]:
-    cores = usable_cores()
+def _probe_all(paths: list[str], medium: Medium) -> Iterator[bytes | str]:
+    cores, probe = usable_cores(), partial(_probe_one, medium)
     if cores == 1 or len(paths) < _FILES_WORTH_A_POOL:
-        yield from map(_probe_one, paths)
+        yield from map(probe, paths)
         return
     pool = ProcessPoolExecutor(min(cores, len(paths), 32))
     try:
-        yield from pool.map(_probe_one, paths, chunksize=min(1 + len(paths) // (16 * cores), 32))
+        yield from pool.map(probe, paths, chunksize=min(1 + len(paths) // (16 * cores), 32))
     finally:
         pool.shutdown(cancel_futures=True)
 
 
-def _probe_one(path: str) -> bytes | str:
+def _probe_one(medium: Medium, path: str) -> bytes | str:
     try:
         with reading(path):
-            return _ID.pack(content_id(path)) + probe(path).to_bytes()
+            return _ID.pack(content_id(path)) + medium.probe(path)
     except VideoError as error:
         return error.reason
 
@@ -125,6 +134,6 @@ def _locked(file: Path) -> Iterator[None]:
             yield
     except OSError as error:
         raise InputError(
-            f"Cannot write the video index in {file.parent} ({error.strerror}). "
+            f"Cannot write the index in {file.parent} ({error.strerror}). "
             "Set PREDNEXT_CACHE to a folder that you can write to."
         ) from None

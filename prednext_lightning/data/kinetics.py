@@ -4,12 +4,11 @@ import re
 from pathlib import Path
 from typing import Any
 
-from prednext_lightning.data.bad_files import first_names
 from prednext_lightning.data.catalogue import Catalogue, Entry, Split
 from prednext_lightning.data.files import files_near, fold, is_video, unpacking_advice, walk
 from prednext_lightning.data.module import VideoDataModule
 from prednext_lightning.data.text import read_lines, read_table
-from prednext_lightning.errors import InputError
+from prednext_lightning.errors import InputError, first_names
 from prednext_lightning.video.sampling import ClipSettings
 
 _SPLIT_NAMES: dict[Split, str] = {"train": "train", "val": "val(idate|idation)?", "test": "test"}

@@ -55,7 +55,7 @@ def training_loader(dataset: Any, batch_size: int, trainer: Trainer | None, **op
             f"not {batch_size}. Change --data.batch_size."
         )
     if len(dataset) < max(2, ranks):
-        raise InputError(f"Training on {ranks} rank(s) needs {max(2, ranks)} videos or more, not {len(dataset)}.")
+        raise InputError(f"Training on {ranks} rank(s) needs {max(2, ranks)} samples or more, not {len(dataset)}.")
     if len(dataset) < batch_size:
         batch_size = len(dataset) // ranks * ranks
         log.info("There are only %d training samples, so a batch holds %d.", len(dataset), batch_size)

@@ -10,8 +10,8 @@ from prednext_lightning.data.batches import training_batch
 from prednext_lightning.data.module import VideoDataModule
 from prednext_lightning.data.order import Draw
 from prednext_lightning.data.request import ClipRequest
-from prednext_lightning.data.samples import TrainingSamples
 from prednext_lightning.data.table import VideoTable
+from prednext_lightning.data.video_samples import TrainingClips
 from prednext_lightning.video.colour import MEAN, STD
 from prednext_lightning.video.sampling import ClipSettings, evenly
 
@@ -22,7 +22,7 @@ _TILE, _GAP, _CAPTION = 112, 16, 26
 def draw_clips(data: VideoDataModule, table: VideoTable, classes: list[str]) -> Image.Image:
     """For a few videos, a row for each of two views: frames of the clip, then frames of its next clip."""
     clip, request = ClipSettings(**data.clip), ClipRequest(views=2, colour=True, next_clip_gap=0)
-    samples = TrainingSamples(table, clip, request, data.backend, data.augmentation, 1)
+    samples = TrainingClips(table, clip, request, data.backend, data.augmentation, 1)
     videos = evenly(len(table), min(len(table), _VIDEOS)).tolist()
     steps = evenly(clip.frames, min(clip.frames, _FRAMES)).tolist()
     half, block = _FRAMES * _TILE + _GAP, _CAPTION + 2 * _TILE

@@ -40,7 +40,7 @@ class TrainBatch(TypedDict):
 
     views: list[Tensor]  # each [T, B, 3, H, W]
     next_views: NotRequired[list[Tensor]]  # each view's next clip, augmented as that view is
-    labels: Tensor  # [B], -1 where a video has none
+    labels: Tensor  # [B], -1 where a video has none; or [B, classes], each class's share in a mixed image
 
 
 class EvalBatch(TypedDict):

@@ -1,16 +1,17 @@
-"""The usable videos of one split, and those that were left out."""
+"""The usable files of one split, and those that were left out."""
 
 import math
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
 from prednext_lightning.data.catalogue import Entry
 from prednext_lightning.data.identity import entry_ids
-from prednext_lightning.data.index import index_files, split_record
+from prednext_lightning.data.index import Index, index_files
+from prednext_lightning.data.media import VIDEOS, Medium
 from prednext_lightning.data.packed import Packed
 from prednext_lightning.video.info import Indices, VideoInfo
 from prednext_lightning.video.sampling import timeline
@@ -25,35 +26,33 @@ class Video(NamedTuple):
     label: int
 
 
-class VideoTable:
+class Table:
     """A split's readable entries, held in arrays so that forked workers share them.
 
     Args:
-        root: The data set's folder, which names its index.
         entries: What the split lists.
+        index: What is known of their files.
         labels: The label of each class name. Other names get -1.
 
     Attributes:
         labels: `[N]`.
-        ids: `[N, 2]`, each video's identities.
+        ids: `[N, 2]`, each entry's identities.
         ranges: `[N, 2]`, its start and end in seconds.
         listed: The number of entries.
         left_out: `(path, reason)` for each entry that cannot be used.
     """
 
-    def __init__(self, root: Path, entries: Sequence[Entry], labels: Mapping[str, int]) -> None:
-        records, bad = index_files(root, (entry.path for entry in entries))
+    medium: ClassVar[Medium]
+
+    def __init__(self, entries: Sequence[Entry], index: Index, labels: Mapping[str, int]) -> None:
         self.listed = len(entries)
         self.left_out: list[tuple[str, str]] = []
         kept, infos, ids = [], [], []
         for entry in entries:
-            if entry.path in bad:
-                self.left_out.append((entry.path, bad[entry.path]))
+            if reason := index.bad.get(entry.path) or self._obstacle(entry, index.found[entry.path][1]):
+                self.left_out.append((entry.path, reason))
                 continue
-            content, info = split_record(records[entry.path])
-            if (entry.start > 0 or entry.end < math.inf) and not _has_frames(info, entry):
-                self.left_out.append((entry.path, f"no frame between {entry.start:g} s and {entry.end:g} s"))
-                continue
+            content, info = index.found[entry.path]
             kept.append(entry)
             infos.append(info)
             ids.append(entry_ids(entry, content))
@@ -67,11 +66,24 @@ class VideoTable:
         return len(self.labels)
 
     def path(self, index: int) -> str:
-        """The file of one video."""
+        """The file of one entry."""
         return os.fsdecode(self._paths.get(index))
 
+    def _obstacle(self, entry: Entry, info: bytes) -> str | None:
+        """Why an entry cannot be used although its file can be read."""
+        return None
+
+
+class VideoTable(Table):
+    """A split's videos. `root` is the data set's folder, which names its index."""
+
+    medium = VIDEOS
+
+    def __init__(self, root: Path, entries: Sequence[Entry], labels: Mapping[str, int]) -> None:
+        super().__init__(entries, index_files(root, (entry.path for entry in entries), VIDEOS), labels)
+
     def info(self, index: int) -> VideoInfo:
-        """What probing found in that file."""
+        """What probing found in one video's file."""
         return VideoInfo.from_bytes(self._infos.get(index))
 
     def video(self, index: int, fps: float | None) -> Video:
@@ -79,6 +91,8 @@ class VideoTable:
         info = self.info(index)
         return Video(self.path(index), info, timeline(info, fps, *self.ranges[index]), int(self.labels[index]))
 
-
-def _has_frames(info: bytes, entry: Entry) -> bool:
-    return len(timeline(VideoInfo.from_bytes(info), None, entry.start, entry.end)) > 0
+    def _obstacle(self, entry: Entry, info: bytes) -> str | None:
+        is_part = entry.start > 0 or entry.end < math.inf
+        if is_part and not len(timeline(VideoInfo.from_bytes(info), None, entry.start, entry.end)):
+            return f"no frame between {entry.start:g} s and {entry.end:g} s"
+        return None

@@ -17,7 +17,7 @@ def read_text(path: Path) -> str:
     """The text of a UTF-8 file, with any BOM dropped and any line ending made `\\n`."""
     try:
         if path.stat().st_size > MAX_BYTES:
-            raise InputError(f"{path} is over the limit of 1 GiB for a list of videos.")
+            raise InputError(f"{path} is over the limit of 1 GiB for a list.")
         text = path.read_text(encoding="utf-8-sig")
     except OSError as error:
         raise InputError(f"Cannot read {path} ({error.strerror}).") from None

@@ -93,6 +93,11 @@ class Neuron(Recorded):
         self.given_threshold = value
 
     @property
+    def tau_p(self) -> Tensor:
+        """The rate of the self-prediction, as learned so far."""
+        return fraction(self.w_p).detach()
+
+    @property
     def step_mode(self) -> str:
         """Always "m", in SpikingJelly's terms."""
         return "m"
@@ -158,7 +163,7 @@ class Neuron(Recorded):
     def coefficient_tensor(self, x: Tensor) -> Tensor:
         """`coefficients` for the kernels that run on `x`."""
         k, dtype = self.coefficients(), torch.promote_types(x.dtype, torch.float32)
-        if not any(isinstance(each, Tensor) for each in k):
+        if not any(isinstance(each, Tensor) for each in k) or (x.is_cpu and ops.is_plain_inference()):
             return torch.tensor(k, dtype=dtype).to(x.device, non_blocking=True)
         return torch.stack(
             [each.to(dtype) if isinstance(each, Tensor) else x.new_full((), each, dtype=dtype) for each in k]
@@ -203,4 +208,4 @@ def logit_parameter(start: float) -> nn.Parameter:
 
 
 def fraction(logit: Tensor) -> Tensor:
-    return logit.to(torch.promote_types(logit.dtype, torch.float32)).sigmoid()
+    return (logit if logit.itemsize >= 4 else logit.float()).sigmoid()

@@ -1,6 +1,5 @@
 """Neurons and networks from elsewhere, which may keep state between calls and know nothing of other ranks."""
 
-import copy
 import warnings
 from typing import Any
 
@@ -10,41 +9,15 @@ from torch.nn.modules.batchnorm import _BatchNorm
 
 from prednext_lightning.errors import InputError
 from prednext_lightning.neurons.base import Neuron
-from prednext_lightning.neurons.layers import LIF
 from prednext_lightning.neurons.norm import BatchNorm
 
 _TORCH_NORMS = (nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d)
 _SPIKINGJELLY_NORMS = {f"{kind}BatchNorm{axes}d" for kind in ("", "ThresholdDependent") for axes in (1, 2, 3)}
 
-# Marks a layer's neuron, whatever its class, so that monitors find it.
-_MARK = "is_spiking_layer"
-
-
-def copy_neuron(template: nn.Module | None, default_threshold: float) -> nn.Module:
-    """One layer's own copy of `template`, or a LIF, ready for sequences `[T, ...]`."""
-    if not isinstance(template, nn.Module | None):
-        raise InputError(f"neuron must be a module, such as LIF(), and not {template!r}.")
-    neuron = LIF() if template is None else copy.deepcopy(template)
-    for module in neuron.modules():
-        if isinstance(module, Neuron):
-            module.default_threshold = default_threshold
-    setattr(neuron, _MARK, True)
-    return adopt(neuron)
-
-
-def named_neurons(network: nn.Module) -> dict[str, nn.Module]:
-    """The neurons of `network` by name: ours, SpikingJelly's, and whatever was given as `neuron`."""
-    found: dict[str, nn.Module] = {}
-    for name, module in network.named_modules():
-        is_neuron = isinstance(module, Neuron) or hasattr(module, _MARK) or _from_spikingjelly(module, "neuron")
-        if is_neuron and not any(not outer or name.startswith(f"{outer}.") for outer in found):
-            found[name] = module
-    return found
-
 
 def adopt(module: nn.Module) -> nn.Module:
     """Put `module` in SpikingJelly's multi-step mode and swap its BatchNorms for ours, in place."""
-    if any(_from_spikingjelly(part) for part in module.modules()):
+    if any(from_spikingjelly(part) for part in module.modules()):
         from spikingjelly.activation_based import functional
 
         functional.set_step_mode(module, "m")
@@ -66,8 +39,10 @@ def synchronise_norms(module: nn.Module) -> nn.Module:
     return module
 
 
-def run_foreign(neuron: nn.Module, x: Tensor) -> Tensor:
-    """The spikes of a neuron that is not ours. It gets a contiguous input, and so a state, of float32 or more."""
+def fire(neuron: nn.Module, x: Tensor) -> Tensor:
+    """The spikes of any neuron. One that is not ours gets a contiguous input, and so a state, of float32 or more."""
+    if isinstance(neuron, Neuron):
+        return neuron(x)
     spikes = run_from_rest(neuron, x.to(torch.promote_types(x.dtype, torch.float32)).contiguous())
     if not isinstance(spikes, Tensor) or spikes.shape != x.shape:
         raise InputError(f"{type(neuron).__name__} must return one tensor of its input's shape, {list(x.shape)}.")
@@ -89,7 +64,8 @@ def _reset(module: nn.Module) -> None:
             reset()
 
 
-def _from_spikingjelly(module: nn.Module, package: str = "") -> bool:
+def from_spikingjelly(module: nn.Module, package: str = "") -> bool:
+    """Whether the module's class, or one of its bases, lies in this package of SpikingJelly's."""
     return any(cls.__module__.startswith(f"spikingjelly.activation_based.{package}") for cls in type(module).__mro__)
 
 

@@ -1,6 +1,7 @@
 """Convolution, BatchNorm, neuron and what follows them as one function, fused wherever that gives the same result."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Any, NamedTuple, cast
 
 import torch
@@ -8,7 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from prednext_lightning.neurons.base import Neuron
-from prednext_lightning.neurons.foreign import run_foreign
+from prednext_lightning.neurons.foreign import fire
 from prednext_lightning.neurons.kernels import ops
 from prednext_lightning.neurons.kernels.convolution import Convolution
 from prednext_lightning.neurons.norm import BatchNorm, statistics
@@ -63,7 +64,7 @@ def conv_norm_fire(
     current = over_time(norm, convolve(x, conv))
     if before is not None:
         current = current + before.values
-    spikes = neuron(current) if isinstance(neuron, Neuron) else run_foreign(neuron, current)
+    spikes = fire(neuron, current)
     if pool:
         spikes = F.max_pool2d(spikes.flatten(0, 1), 3, 2, 1).unflatten(0, spikes.shape[:2])
     return Activation(spikes if after is None else spikes + after.values)
@@ -76,7 +77,7 @@ def convolve(x: Activation, conv: nn.Module) -> Tensor:
     return _convolve(x, cast(nn.Conv2d, conv))[0].movedim(-1, 2)
 
 
-def over_time(module: nn.Module, x: Tensor) -> Tensor:
+def over_time(module: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
     """`module` on `[T, B, ...]`, with time folded into the batch."""
     return module(x.flatten(0, 1)).unflatten(0, x.shape[:2])
 
@@ -113,7 +114,14 @@ def _fused(
     pool: bool,
     recompute: bool,
 ) -> Activation:
-    y, recipe = _convolve(x, cast(nn.Conv2d, conv)) if _is_plain(conv) else (_last(over_time(conv, x.values)), None)
+    if not _is_plain(conv):
+        y, recipe = _last(over_time(conv, x.values)), None
+    elif x.values.stride(0) == 0 and not x.values.requires_grad:
+        # One image at every time step, as `expand` gives it.
+        once, _ = _convolve(Activation(x.values[:1]), cast(nn.Conv2d, conv))
+        y, recipe = once.expand(len(x.values), *once.shape[1:]), None
+    else:
+        y, recipe = _convolve(x, cast(nn.Conv2d, conv))
     y = y.contiguous()
     earlier = (None, None) if before is None else (_last(before.values).to(y.dtype), before.compact)
     later = None if after is None else _last(after.values).to(y.dtype)

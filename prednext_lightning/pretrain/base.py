@@ -91,7 +91,7 @@ class Objective(Trainable):
                 f"{type(self).__name__} has no classes to test. Score its checkpoint with "
                 "`prednext test --model Retrieval --model.pretrained CKPT`, or fine-tune it."
             )
-        return ClipRequest(views=2, colour=True, next_clip_gap=self.next_clip_gap)
+        return ClipRequest(views=2, colour=True, next_clip_gap=self.next_clip_gap, clip=self.clip_defaults(stage))
 
     def recipe_epochs(self, data: Any) -> int | None:
         return getattr(data, "pretrain_epochs", None)

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from prednext_lightning.errors import InputError
+from prednext_lightning.optimisation import follow
 from prednext_lightning.pretrain.base import Objective
 from prednext_lightning.similarity import at_least_float32
 
@@ -31,11 +32,9 @@ class MomentumObjective(Objective):
         """The target encoder's projection `[B, d]` of each view, averaged over time."""
         return [at_least_float32(self.target(view)).mean(dim=0) for view in clips]
 
-    @torch.no_grad()
     def update_target(self) -> None:
         """`target ← momentum · target + (1 - momentum) · online`."""
-        online: list[Tensor] = [*self.backbone.parameters(), *self.projector.parameters()]
-        torch._foreach_lerp_(list(self.target.parameters()), online, 1 - self.momentum)
+        follow(self.target, nn.Sequential(self.backbone, self.projector), 1 - self.momentum)
 
     def optimizer_step(self, *args: Any, **kwargs: Any) -> None:
         super().optimizer_step(*args, **kwargs)

@@ -7,9 +7,9 @@ from pathlib import Path
 from lightning.pytorch import Callback, LightningModule, Trainer
 
 from prednext_lightning.files import write_keeping_earlier
+from prednext_lightning.model import Model
 from prednext_lightning.neurons import kernel_report
 from prednext_lightning.running.folder import RESULTS
-from prednext_lightning.task import Task
 
 FORMAT_VERSION = 1
 
@@ -20,18 +20,18 @@ class ResultsWriter(Callback):
     """Writes `results.json` after a test."""
 
     def on_test_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        if not (trainer.is_global_zero and isinstance(pl_module, Task)):
+        if not (trainer.is_global_zero and isinstance(pl_module, Model)):
             return
         results = {
             "format_version": FORMAT_VERSION,
             **pl_module.results,
-            "checkpoint": str(trainer.ckpt_path or pl_module.pretrained or "") or None,
+            "checkpoint": str(trainer.ckpt_path or getattr(pl_module, "pretrained", None) or "") or None,
             "model": pl_module.description(),
             "history": pl_module.provenance.history,
-            "precision": trainer.precision,
+            "precision": pl_module.results.get("precision", trainer.precision),
             "kernels": kernel_report(pl_module, pl_module.device),
         }
-        if (data := pl_module.datamodule) is not None:
+        if (data := getattr(pl_module, "datamodule", None)) is not None:
             results |= {"clip": data.clip, "data": data.summary()}
         path = Path(trainer.default_root_dir) / RESULTS
         write_keeping_earlier(path, json.dumps(results, indent=2, ensure_ascii=False) + "\n")

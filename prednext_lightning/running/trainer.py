@@ -1,8 +1,10 @@
 """Lightning's Trainer with this package's defaults and guarantees."""
 
 import logging
+import os
 import signal
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
@@ -20,13 +22,14 @@ from lightning.pytorch.utilities.exceptions import MisconfigurationException, SI
 from prednext_lightning.callbacks import default_monitors
 from prednext_lightning.checkpoints import Checkpoint
 from prednext_lightning.errors import InputError, TrainingError
+from prednext_lightning.model import Model
 from prednext_lightning.neurons import kernel_report
+from prednext_lightning.resumable import Resumable
 from prednext_lightning.running import folder as folders
 from prednext_lightning.running.loggers import Events, MetricsCsv
 from prednext_lightning.running.results import ResultsWriter
 from prednext_lightning.running.saving import AtomicCheckpointIO, LastCheckpoint
 from prednext_lightning.task import Task
-from prednext_lightning.trainable import Trainable
 
 log = logging.getLogger(__name__)
 
@@ -74,6 +77,9 @@ class Trainer(pl.Trainer):
             )
         except (ValueError, MisconfigurationException) as error:
             raise InputError(str(error)) from error
+        if not torch.cuda.device_count():
+            # Lightning sets it so that GPUs survive a fork. With none, each optimiser step would look for the driver.
+            os.environ.pop("PYTORCH_NVML_BASED_CUDA_CHECK", None)
         repeatable = kwargs.get("deterministic") or self.strategy.root_device.type == "cpu"
         if repeatable and isinstance(self.strategy, DDPStrategy) and self.num_nodes * self.num_devices > 2:
             # DDP regroups the gradients after a process's first step. On three ranks or more that changes the order
@@ -107,12 +113,12 @@ class Trainer(pl.Trainer):
             weights_only: Refuse a checkpoint that holds pickled objects.
         """
         path = folders.resolve_checkpoint(self.folder, ckpt_path, fitting=True)
-        progress = Checkpoint.read(path).progress if path and isinstance(model, Task) else {}
+        progress = Checkpoint.read(path).progress if path and isinstance(model, Model) else {}
         if not self.fast_dev_run:
             folders.refuse_used(self.folder, path, may_restart=ckpt_path == "last")
-        if self.max_epochs is None and self.max_steps == -1 and isinstance(model, Trainable):
-            self.fit_loop.max_epochs = progress.get("max_epochs", model.recipe_epochs(datamodule or train_dataloaders))
-            self.fit_loop.epoch_loop.max_steps = progress.get("max_steps", -1)
+        if self.max_epochs is None and self.max_steps == -1 and isinstance(model, Resumable):
+            length = progress or model.recipe_length(datamodule or train_dataloaders)
+            self.fit_loop.max_epochs, self.fit_loop.epoch_loop.max_steps = length["max_epochs"], length["max_steps"]
         self.loggers = self._own_loggers(progress.get("step", 0)) + self._user_loggers
         writes = self.is_global_zero and not self.fast_dev_run
         with self._running(model, TrainerFn.FITTING, path), folders.holding(self.folder) if writes else nullcontext():
@@ -142,7 +148,7 @@ class Trainer(pl.Trainer):
         model = model or self.lightning_module
         path = folders.resolve_checkpoint(self.folder, ckpt_path, fitting=False)
         self.loggers = self._user_loggers
-        if path and isinstance(model, Task):
+        if path and isinstance(model, Model):
             model.adopt(Checkpoint.read(path))
         with self._running(model, TrainerFn.TESTING, path):
             # Lightning's table would repeat retrieval's scores under each of its two loaders.
@@ -169,6 +175,7 @@ class Trainer(pl.Trainer):
             model.clip_request(stage)
             if checkpoint is None:
                 model.require_weights()
+        if isinstance(model, Model):
             log.info("%s", kernel_report(model, self.strategy.root_device))
         # Under SLURM, Lightning would load any hpc_ckpt_* file in the folder unless the path is marked as chosen.
         self._checkpoint_connector._ckpt_path = None
@@ -186,11 +193,23 @@ class Trainer(pl.Trainer):
         return [MetricsCsv(self.folder / folders.METRICS, first_step), Events(self.folder, first_step)]
 
 
+class _ProgressBar(TQDMProgressBar):
+    """Redrawn a few times a second at most. Lightning's is at every step, which a short step feels."""
+
+    _drawn_at = 0.0
+
+    def _should_update(self, current: int, total: int) -> bool:
+        is_due = current == total or time.monotonic() - self._drawn_at > 0.2
+        if is_due:
+            self._drawn_at = time.monotonic()
+        return is_due and self.is_enabled
+
+
 def _callbacks(options: dict[str, Any], checkpoint_minutes: float, monitors: bool) -> list[pl.Callback]:
     callbacks = _listed(options.get("callbacks"))
     defaults: dict[type, pl.Callback] = {type(each): each for each in default_monitors()} if monitors else {}
     if options.get("enable_progress_bar") is not False:
-        defaults[ProgressBar] = TQDMProgressBar()  # Rich's bar shows nothing in a job's log file.
+        defaults[ProgressBar] = _ProgressBar()  # Rich's bar shows nothing in a job's log file.
     if not options.get("fast_dev_run"):
         defaults[ResultsWriter] = ResultsWriter()
         if options.get("enable_checkpointing") is not False:

@@ -8,8 +8,8 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from prednext_lightning.checkpoints import Provenance, load_weights, some
-from prednext_lightning.errors import InputError
+from prednext_lightning.checkpoints import Provenance, load_weights
+from prednext_lightning.errors import InputError, first_names
 from prednext_lightning.neurons import named_neurons
 from prednext_lightning.weights.saved import SavedBackbone
 
@@ -37,8 +37,12 @@ class OutsideBackbone(SavedBackbone):
             if key not in self.weights and (key.startswith(neurons) or key.endswith(".num_batches_tracked"))
         }
         load_weights(backbone, {**initial, **self.weights}, self.source)
-        left_out = f", and left out {some(self.left_out)}" if self.left_out else ""
-        kept = f" {len(initial)} that it lacks ({some(list(initial))}) keep their initial values." if initial else ""
+        left_out = f", and left out {first_names(self.left_out)}" if self.left_out else ""
+        kept = (
+            f" {len(initial)} that it lacks ({first_names(list(initial))}) keep their initial values."
+            if initial
+            else ""
+        )
         log.info("Took %d tensors from %s%s.%s", len(self.weights), self.source, left_out, kept)
 
 
@@ -51,7 +55,7 @@ def read_resnet(contents: Any, source: str) -> OutsideBackbone:
     if not {"conv1.weight", "layer4.1.conv2.weight"} <= weights.keys() or "layer1.0.conv3.weight" in weights:
         raise InputError(
             f"{source} is neither a checkpoint of this package nor the state dict of a ResNet-18 or -34. "
-            f"Its keys are: {some(list(map(str, state))) or 'none'}."
+            f"Its keys are: {first_names(list(map(str, state))) or 'none'}."
         )
     width, channels, kernel, _ = weights["conv1.weight"].shape
     arguments: dict[str, Any] = {

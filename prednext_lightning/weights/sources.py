@@ -38,7 +38,7 @@ def read_backbone(source: str | Path) -> SavedBackbone:
     if not (isinstance(contents, Mapping) and KEY in contents):
         return read_resnet(contents, name)
     checkpoint = Checkpoint.from_lightning(contents, name)
-    return SavedBackbone(name, checkpoint.backbone, checkpoint.backbone_weights, checkpoint.provenance)
+    return SavedBackbone(name, checkpoint.backbone_spec, checkpoint.backbone_weights, checkpoint.provenance)
 
 
 def is_available(source: str | Path) -> bool:

@@ -3,7 +3,7 @@ import os
 
 import pytest
 
-from prednext_lightning.data import VideoFolder, index
+from prednext_lightning.data import VideoFolder, index, media
 from prednext_lightning.data.catalogue import Entry
 from prednext_lightning.data.identity import content_id, entry_ids
 from prednext_lightning.errors import InputError
@@ -15,7 +15,7 @@ NAMES = [f"train/a/{number:02}.mp4" for number in range(20)]
 @pytest.fixture
 def probed(tmp_path, monkeypatch):
     """Gives the names that any process has probed since the last call."""
-    log, probe = tmp_path / "probed.log", index.probe
+    log, probe = tmp_path / "probed.log", media.probe
 
     def logged(path):
         with log.open("a") as file:
@@ -29,7 +29,7 @@ def probed(tmp_path, monkeypatch):
 
     if multiprocessing.get_start_method() != "fork":
         monkeypatch.setattr(index, "usable_cores", lambda: 1)
-    monkeypatch.setattr(index, "probe", logged)
+    monkeypatch.setattr(media, "probe", logged)
     return names
 
 
@@ -81,7 +81,7 @@ def test_the_data_folder_is_never_written_to(tmp_path):
 @pytest.mark.parametrize("kept", [0, 1, 300])
 def test_a_torn_cache_is_built_again(tmp_path, kept):
     lengths(put(tmp_path, NAMES[:2]))
-    os.truncate(index.cache_file(tmp_path), kept)
+    os.truncate(index.cache_file(tmp_path, media.VIDEOS), kept)
     assert lengths(tmp_path) == [20, 20]
 
 

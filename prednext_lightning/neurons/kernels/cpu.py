@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from prednext_lightning.neurons.kernels.numba_build import compiled
@@ -37,11 +38,11 @@ def forward(
     out: Tensor | None, compact: Tensor,
 ) -> None:  # fmt: skip
     """Write the spikes of `(y - mean) · scale + bias + before`, plus `after`, to `out` and `compact`."""
-    tensors = [_by_time(each, y) for each in (y, before, after, out, compact)]
+    tensors = _by_time(y, before, after, out, compact)
     # These switches only concern the gradient, so one kernel serves them all.
     rule = rule._replace(detach_reset=False, detach_prediction=False, atan_surrogate=False, sigmoid_surrogate=False)
     kernel = compiled(_forward, y.dtype, RULE=rule)
-    launch(kernel, _tiles(y[0].numel()), parts_for(y.numel()), *tensors, _tiled(affine), k, y.shape[-1])
+    launch(kernel, _tiles(tensors[0].shape[1]), parts_for(y.numel()), *tensors, _tiled(affine), k, y.shape[-1])
 
 
 def backward(
@@ -51,11 +52,11 @@ def backward(
 
     Returns each channel's `[Σ g, Σ g (y - mean)]` and, if `learned`, the gradients of the first four of `k`.
     """
-    tensors = [_by_time(each, y) for each in (grad, y, before, g)]
+    tensors = _by_time(grad, y, before, g)
     channels, affine, parts = y.shape[-1], _tiled(affine), parts_for(y.numel())
     sums = torch.zeros(parts, 6, affine.shape[1], dtype=torch.float64)
     kernel = compiled(_backward, y.dtype, RULE=rule, LEARNED=learned)
-    launch(kernel, _tiles(y[0].numel()), parts, *tensors, affine, k, sums, channels)
+    launch(kernel, _tiles(tensors[0].shape[1]), parts, *tensors, affine, k, sums, channels)
     sums = _per_channel(sums, channels)
     return sums[:2], sums[2:].sum(1)
 
@@ -80,18 +81,20 @@ def _tiles(elements: int) -> int:
     return -(-elements // TILE)
 
 
-def _tiled(table: Tensor) -> Tensor:
+def _tiled(table: Tensor) -> NDArray[Any]:
     """The rows of `[R, C]` repeated, so that a tile that starts at any channel finds its values in one run."""
-    return table.repeat(1, TILE // table.shape[1] + 2)
+    return np.tile(table.detach().numpy(), TILE // table.shape[1] + 2)
 
 
 def _per_channel(sums: Tensor, channels: int) -> Tensor:
     return sums.unflatten(-1, (-1, channels)).sum((0, 2))
 
 
-def _by_time(x: Tensor | None, y: Tensor) -> Tensor:
-    """`[T, M]`. A missing tensor has no columns, since `None` would be one more variant to compile."""
-    return y.new_empty(len(y), 0) if x is None else x.view(len(y), -1)
+def _by_time(first: Tensor, *others: Tensor | None) -> list[NDArray[Any]]:
+    """Each as `[T, M]`. A missing tensor has no columns, since `None` would be one more variant to compile."""
+    rows = first.detach().numpy().reshape(len(first), -1)
+    missing = np.empty((len(rows), 0), rows.dtype)
+    return [rows, *(missing if each is None else each.detach().numpy().reshape(rows.shape) for each in others)]
 
 
 def heaviside(u: Value) -> Value:

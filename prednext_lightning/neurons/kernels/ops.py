@@ -5,11 +5,13 @@ statistics and collectives sit between the operators, which are functional but f
 """
 
 import importlib
+from functools import cache
 from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+from torch.utils._python_dispatch import is_in_torch_dispatch_mode
 
 from prednext_lightning.errors import InputError
 from prednext_lightning.neurons.kernels.convolution import convolve
@@ -17,6 +19,7 @@ from prednext_lightning.neurons.norm import norm_gradients
 from prednext_lightning.neurons.recurrence import Rule
 
 
+@cache
 def backend(device: torch.device) -> Any:
     """The kernels for `device`. They are imported late, since Numba and Triton are slow to load."""
     return importlib.import_module(f"prednext_lightning.neurons.kernels.{device.type}")
@@ -131,7 +134,25 @@ def fire_alone(x: Tensor, k: Tensor, rule: Rule) -> Tensor:
     if x.ndim > 3 and not x.is_contiguous() and x.movedim(2, -1).is_contiguous():
         return fire_alone(x.movedim(2, -1), k, rule).movedim(-1, 2)
     y = x.reshape(len(x), -1, 1)
+    if is_plain_inference():
+        # A spiking actor's layers are so small that the dispatcher would take longer than they do.
+        y = _taken(y)
+        out = torch.empty_like(y)
+        backend(y.device).forward(
+            y, _affine(None, y), k, rule, None, None, out, y.new_empty(y.shape, dtype=torch.uint8)
+        )
+        return out.to(x.dtype).view(x.shape)
     return fire(y, k, list(rule), None, None, False, None, None, None, False, None, None, None)[0].view(x.shape)
+
+
+def is_plain_inference() -> bool:
+    """Whether no gradient is wanted, and nothing records the operators that run."""
+    return not (
+        torch.compiler.is_compiling()
+        or torch.is_grad_enabled()
+        or torch.jit.is_tracing()
+        or is_in_torch_dispatch_mode()
+    )
 
 
 def _keep(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, ...]) -> None:
@@ -197,11 +218,14 @@ def _taken(x: Any) -> Any:
 def _affine(table: Tensor | None, y: Tensor) -> Tensor:
     """Each channel's mean, scale and bias."""
     if table is None:
-        affine = y.new_zeros(3, y.shape[-1], dtype=_state_dtype(y))
-        affine[1] = 1
-        return affine
+        return _identity(y.shape[-1], _state_dtype(y), y.device)
     mean, inverse_std, weight, bias = table
     return torch.stack([mean, weight * inverse_std, bias])
+
+
+@cache
+def _identity(channels: int, dtype: torch.dtype, device: torch.device) -> Tensor:
+    return torch.tensor([[0], [1], [0]], dtype=dtype, device=device).repeat(1, channels)
 
 
 def _results(y: Tensor, pool: bool) -> list[tuple[tuple[int, ...], torch.dtype]]:

@@ -1,0 +1,269 @@
+"""What the data modules of videos and of images share: splits, classes, loaders and the policy for bad files."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any, ClassVar, Generic, TypeVar
+
+import numpy as np
+import torch
+from lightning.pytorch import LightningDataModule
+from numpy.typing import NDArray
+from torch.utils.data import DataLoader
+
+from prednext_lightning import distributed
+from prednext_lightning.data import bad_files
+from prednext_lightning.data.bad_files import FailureLog, with_reasons
+from prednext_lightning.data.batches import evaluation_batch
+from prednext_lightning.data.catalogue import Catalogue, Entry, Split
+from prednext_lightning.data.machine import default_workers
+from prednext_lightning.data.media import Medium
+from prednext_lightning.data.order import evaluation_loader, training_loader
+from prednext_lightning.data.request import ClipRequest, EvalBatch, TrainBatch
+from prednext_lightning.data.samples import EvaluationSamples, TrainingSamples
+from prednext_lightning.data.table import Table
+from prednext_lightning.errors import NAMES_SHOWN, InputError, first_names
+
+T = TypeVar("T", bound=Table)
+
+
+class ClipDataModule(LightningDataModule, ABC, Generic[T]):
+    """Turns a data set's lists into batches of clips. An image counts as a video here.
+
+    A subclass has an attribute for each field of its `recipe`, which is None unless the user gave it.
+
+    Attributes:
+        classes: After `setup`, the class names that labels index; empty if there are no labels.
+        clip: After `setup`, the clip settings in force.
+        watched: After `setup`, the split that is scored during training, if any.
+    """
+
+    medium: ClassVar[Medium]
+    recipe: ClassVar[Any]  # a dataclass of clip settings
+    finetune_epochs: ClassVar[int]
+    finetune_defaults: ClassVar[Mapping[str, Any]] = {}  # where the recipe departs from `Finetune`'s own
+    stem: ClassVar[str] = "standard"  # of a ResNet, unless the user names one
+    clips_per_video = 1
+    bad_share_allowed: ClassVar[float] = 0.1
+    layout: ClassVar[str] = ""  # what `root` should hold, for error messages
+
+    def __init__(
+        self, root: str | Path, batch_size: int, num_workers: int | None, augmentation: Any, skip_bad_files: bool
+    ) -> None:
+        super().__init__()
+        for name, count, least in ("batch_size", batch_size, 1), ("num_workers", num_workers, 0):
+            if count is not None and count < least:
+                raise InputError(f"--data.{name} must be at least {least}, not {count}.")
+        self.root = Path(root).expanduser().absolute()
+        self.batch_size = batch_size
+        self.num_workers = num_workers
+        self.augmentation = augmentation
+        self.skip_bad_files = skip_bad_files
+
+        self.request = ClipRequest()
+        self.classes: list[str] = []
+        self.clip = self._resolve_clip()
+        self.watched: Split | None = None
+        self._description: dict[str, Any] = {}
+        self._tables: dict[Split, T] = {}
+        self._failures = FailureLog()
+
+    @abstractmethod
+    def read_catalogue(self) -> Catalogue:
+        """List the files under `root`, without opening any."""
+
+    @abstractmethod
+    def index(self, entries: list[Entry], labels: Mapping[str, int]) -> T:
+        """The table of a split's entries, with the label of each class name."""
+
+    @abstractmethod
+    def training_samples(self) -> TrainingSamples:
+        """What workers load for training."""
+
+    @abstractmethod
+    def evaluation_samples(self, split: Split) -> EvaluationSamples:
+        """What workers load to evaluate a split."""
+
+    @abstractmethod
+    def finish_training_batch(self, loaded: dict[str, Any]) -> TrainBatch:
+        """A loader's batch, once it is on the device, as a model receives it."""
+
+    def finish_evaluation_batch(self, loaded: dict[str, Any]) -> EvalBatch:
+        """Likewise in evaluation."""
+        return evaluation_batch(loaded)
+
+    @abstractmethod
+    def still(self, split: Split, index: int, size: int) -> NDArray[np.uint8]:
+        """A square picture `[size, size, 3]` that stands for one file in a report."""
+
+    def check_request(self) -> None:
+        """Refuse, before any worker starts, a request that this data cannot serve."""
+
+    def watched_split(self, catalogue: Catalogue) -> Split | None:
+        """The split that is scored during training. Test videos never are."""
+        return "val" if "val" in catalogue.splits else None
+
+    def catalogue(self) -> Catalogue:
+        """`read_catalogue`, once `root` is known to be there."""
+        if not self.root.exists():
+            raise InputError(f"{self.root} does not exist. Point --data.root at {self.layout}.")
+        return self.read_catalogue()
+
+    def setup(self, stage: str, request: ClipRequest | None = None) -> None:
+        """List, index and check the splits that `stage` needs.
+
+        Args:
+            stage: "fit", "validate", "test" or "predict".
+            request: What the batches must hold. By default the trainer's model says.
+        """
+        if request is None:
+            model = self.trainer.lightning_module if self.trainer else None
+            request = getattr(model, "clip_request", lambda stage: ClipRequest())(stage)
+        self.request = request
+        self.clip = self._resolve_clip()
+        self.check_request()
+        # The catalogue is not kept: a forked worker's garbage collector would visit, and so copy, every entry.
+        catalogue = self.catalogue()
+        self.classes = list(catalogue.classes if request.classes is None else request.classes)
+        self._description = catalogue.description
+        self.watched = self.watched_split(catalogue) if request.labelled else None
+        self._failures = FailureLog()
+
+        lists = {split: self._checked_entries(catalogue, split) for split in self._splits_for(stage)}
+        self._tables = {split: self._index(entries) for split, entries in lists.items()}
+        self._check_ranks_agree()
+        for split, table in self._tables.items():
+            self.judge(table, split)
+
+    def train_dataloader(self) -> DataLoader[Any]:
+        """Shuffled, augmented training samples."""
+        samples, options = self.training_samples(), self._loader_options()
+        persistent = options["num_workers"] > 0
+        return training_loader(samples, self.batch_size, self.trainer, persistent_workers=persistent, **options)
+
+    def val_dataloader(self) -> DataLoader[Any] | list[DataLoader[Any]]:
+        """The split that is watched during training, if there is one."""
+        return self.split_dataloader(self.watched) if self.watched else []
+
+    def test_dataloader(self) -> DataLoader[Any] | list[DataLoader[Any]]:
+        """The test videos, after the training videos if the model asked for a gallery."""
+        test = self.split_dataloader("test")
+        return [self.split_dataloader("train"), test] if self.request.gallery else test
+
+    def predict_dataloader(self) -> DataLoader[Any]:
+        """The test videos."""
+        return self.split_dataloader("test")
+
+    def split_dataloader(self, split: Split) -> DataLoader[Any]:
+        """Each video of any split once, sampled for evaluation."""
+        samples = self.evaluation_samples(split)
+        videos = max(1, self.batch_size // distributed.world_size() // samples.shape[0])
+        return evaluation_loader(samples, videos, **self._loader_options())
+
+    def on_after_batch_transfer(self, batch: Any, dataloader_idx: int = 0) -> Any:
+        """Make a `TrainBatch` or an `EvalBatch` from a loader's batch, on the device that holds it."""
+        if "bytes_refused" in batch:
+            raise InputError(
+                f"There is no room for a batch of {batch['bytes_refused'] / 1e6:.0f} MB; each worker keeps up to "
+                "three in shared memory. Enlarge /dev/shm (docker run --shm-size), or lower --data.num_workers or "
+                "--data.batch_size."
+            )
+        ready: Any
+        if "scored" in batch:
+            self._failures.note_evaluation(batch)
+            ready = self.finish_evaluation_batch(batch)
+        else:
+            self._failures.note_training(batch, len(self.table("train")))
+            ready = self.finish_training_batch(batch)
+        # Lightning's own cast to a "true" precision came earlier, when the clips were still uint8.
+        if self.trainer and str(self.trainer.precision).endswith("true"):
+            return self.trainer.precision_plugin.convert_input(ready)
+        return ready
+
+    def table(self, split: Split) -> T:
+        """A split's usable videos, in the order of an `EvalBatch`'s `index`. It is indexed now if `setup` did not."""
+        if split not in self._tables:
+            table = self._index(self._checked_entries(self.catalogue(), split))
+            self.judge(table, split)
+            self._tables[split] = table
+        return self._tables[split]
+
+    def judge(self, table: T, split: Split) -> None:
+        """Name a split's bad files, and raise if a run may not go on without them."""
+        bad_files.judge_split(table, split, 1 if self.skip_bad_files else self.bad_share_allowed, self.root)
+
+    def video_ids(self, split: Split) -> NDArray[np.int64]:
+        """`[N, 2]` identities, by content and by official name. Two videos are the same if they share either."""
+        return self.table(split).ids
+
+    def summary(self) -> dict[str, Any]:
+        """Plain values that say which videos a result stands on."""
+        splits = {}
+        for split, table in self._tables.items():
+            failed = [(table.path(index), "failed in evaluation") for index in sorted(self._failures.unscored[split])]
+            left_out = [*failed, *table.left_out]
+            first = with_reasons(left_out[:NAMES_SHOWN])
+            splits[split] = {"listed": table.listed, "left_out": len(left_out), "first_left_out": first}
+        return {"name": type(self).__name__, **self._description, "splits": splits}
+
+    def _resolve_clip(self) -> dict[str, Any]:
+        clip = asdict(self.recipe)
+        for settings in (self.request.clip or {}, {name: getattr(self, name) for name in clip}):
+            clip |= {name: settings[name] for name in clip if settings.get(name) is not None}
+        return asdict(replace(self.recipe, **clip))
+
+    def _splits_for(self, stage: str) -> list[Split]:
+        if stage == "fit":
+            return ["train", self.watched] if self.watched else ["train"]
+        if stage == "validate":
+            return [self.watched or "val"]
+        return ["train", "test"] if stage == "test" and self.request.gallery else ["test"]
+
+    def _checked_entries(self, catalogue: Catalogue, split: Split) -> list[Entry]:
+        entries, plural = catalogue.splits.get(split), self.medium.plural
+        if not entries:
+            raise InputError(f"{self.root} lists no {split} {plural}. --data.root should be {self.layout}.")
+        if not self.request.labelled:
+            return entries
+        if unlabelled := [entry.path for entry in entries if not entry.label and Path(entry.path).exists()]:
+            raise InputError(
+                f"This model needs labels, but {len(unlabelled)} of the {len(entries)} {split} {plural} have none: "
+                f"{first_names(unlabelled)}. Put every file in a folder named after its class, with two classes or "
+                "more. Videos can also be listed in a CSV with `path` and `label` columns."
+            )
+        if unknown := sorted({entry.label for entry in entries} - {"", *self.classes}):
+            source = f"the training {plural}" if self.request.classes is None else "the checkpoint"
+            raise InputError(
+                f"The {split} {plural} have classes not among those of {source} ({first_names(self.classes)}): "
+                f"{first_names(unknown)}. Rename or remove them, or fine-tune on data that has them."
+            )
+        return entries
+
+    def _index(self, entries: list[Entry]) -> T:
+        labels = {name: label for label, name in enumerate(self.classes)}
+        return self.index(entries, labels)
+
+    def _check_ranks_agree(self) -> None:
+        """Ranks with different videos would take different numbers of steps, and wait for each other for ever."""
+        if self.trainer is None or distributed.world_size() == 1:
+            return
+        sums = [table.ids.sum() for table in self._tables.values()]
+        everyone = distributed.gather(torch.tensor([sums], device=self.trainer.strategy.root_device))
+        if (everyone != everyone[0]).any():
+            raise InputError(
+                f"The ranks see different {self.medium.plural} in {self.root}. Copy the same to every node."
+            )
+
+    def _loader_options(self) -> dict[str, Any]:
+        if self.trainer is None:
+            ranks, device = distributed.world_size(), "cuda" if torch.cuda.is_available() else "cpu"
+        else:
+            ranks, device = self.trainer.num_devices, self.trainer.strategy.root_device.type
+        workers = default_workers(ranks, device == "cpu") if self.num_workers is None else self.num_workers
+        return {
+            "num_workers": workers,
+            "pin_memory": device == "cuda",
+            "prefetch_factor": 1 if workers >= 4 else None,  # a batch of the paper's size takes 400 MB
+            "collate_fn": dict,  # `Samples` has collated already
+        }
