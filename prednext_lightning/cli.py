@@ -15,7 +15,7 @@ COMMANDS = {
     "demo": "Pretrain, retrieve and fine-tune on generated videos, in a few minutes.",
     "fit": "Pretrain, fine-tune, or learn a control task.",
     "test": "Score a fine-tuned checkpoint or a policy, or any backbone by retrieval.",
-    "study": "Run a grid of pretrain, fine-tune and retrieval chains, such as a table of the paper.",
+    "study": "Run a grid of trainings and their tests, such as a table of either paper.",
     "report": "Write one HTML page of tables and figures from run folders.",
     "embed": "Write one feature per video of a folder to an .npz file.",
     "search": "Find the embedded videos nearest to a query video.",

@@ -35,7 +35,7 @@ class Finetune(Trainable):
         test_clips: Evenly spaced clips of each test video, whose probabilities are averaged.
         allow_seen_videos: Score even test videos that this model or an ancestor trained on.
         optimizer: Unset, it is adamw on videos and sgd on images.
-        momentum: SGD's momentum. Unset, it is 0.9.
+        sgd_momentum: SGD's momentum. Unset, it is 0.9.
         label_smoothing: The share of each label that is spread over all classes. Unset, it is 0.1 on images, else 0.
     """
 
@@ -50,7 +50,7 @@ class Finetune(Trainable):
         test_clips: int = 3,
         allow_seen_videos: bool = False,
         optimizer: Literal["adamw", "sgd"] | None = None,
-        momentum: float | None = None,
+        sgd_momentum: float | None = None,
         label_smoothing: float | None = None,
     ) -> None:
         if test_clips < 1:
@@ -62,8 +62,10 @@ class Finetune(Trainable):
         adamw_lr = 1e-2 if linear_probe else 3e-4
         super().__init__(backbone, pretrained, Optimisation(adamw_lr if lr is None else lr, weight_decay, warmup))
         self._adamw = self.optimisation
-        self._sgd = Optimisation(0.1 if lr is None else lr, weight_decay, warmup, 0.9 if momentum is None else momentum)
-        given = {"optimizer": optimizer, "momentum": momentum, "label_smoothing": label_smoothing}
+        self._sgd = Optimisation(
+            0.1 if lr is None else lr, weight_decay, warmup, 0.9 if sgd_momentum is None else sgd_momentum
+        )
+        given = {"optimizer": optimizer, "sgd_momentum": sgd_momentum, "label_smoothing": label_smoothing}
         self._given = {name: value for name, value in given.items() if value is not None}
         self.label_smoothing = label_smoothing or 0.0
         self.linear_probe = linear_probe
@@ -159,8 +161,8 @@ class Finetune(Trainable):
     def _follow_recipe(self, data: Any) -> None:
         """Fill in what the user left unset, from the recipe of the data set."""
         recipe = {"optimizer": "adamw", "label_smoothing": 0.0, **getattr(data, "finetune_defaults", {}), **self._given}
-        if "momentum" in recipe and recipe["optimizer"] != "sgd":
-            raise InputError("momentum is SGD's. Add --model.optimizer sgd, or leave it out.")
+        if "sgd_momentum" in recipe and recipe["optimizer"] != "sgd":
+            raise InputError("sgd_momentum needs SGD. Add --model.optimizer sgd, or leave it out.")
         self.optimisation = self._sgd if recipe["optimizer"] == "sgd" else self._adamw
         self.label_smoothing = recipe["label_smoothing"]
         is_default = not (self._backbone_is_given or self.pretrained or self.provenance.history)

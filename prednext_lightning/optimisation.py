@@ -15,21 +15,21 @@ from prednext_lightning.errors import InputError
 class Optimisation:
     """A linear warm-up over the share `warmup` of the optimiser's steps, then a cosine to zero.
 
-    With a `momentum` the optimiser is SGD, and otherwise AdamW.
+    With `sgd_momentum` the optimiser is SGD, and otherwise AdamW.
     """
 
     lr: float
     weight_decay: float
     warmup: float
-    momentum: float | None = None
+    sgd_momentum: float | None = None
 
     def __post_init__(self) -> None:
         if not (self.lr >= 0 and self.weight_decay >= 0):
             raise InputError(f"lr and weight_decay cannot be negative: got {self.lr} and {self.weight_decay}.")
         if not 0 <= self.warmup < 1:
             raise InputError(f"warmup is a share of all steps, from 0 to below 1, not {self.warmup}.")
-        if not 0 <= (self.momentum or 0) < 1:
-            raise InputError(f"momentum must be from 0 to below 1, not {self.momentum}.")
+        if not 0 <= (self.sgd_momentum or 0) < 1:
+            raise InputError(f"sgd_momentum must be from 0 to below 1, not {self.sgd_momentum}.")
 
     def as_plain(self) -> dict[str, float]:
         """The settings that apply."""
@@ -45,10 +45,10 @@ class Optimisation:
             {"params": [parameter for parameter in trained if parameter.ndim <= 1], "weight_decay": 0.0},
         ]
         optimizer: torch.optim.Optimizer
-        if self.momentum is None:
+        if self.sgd_momentum is None:
             optimizer = torch.optim.AdamW(groups, lr=self.lr, foreach=True)
         else:
-            optimizer = torch.optim.SGD(groups, lr=self.lr, momentum=self.momentum, foreach=True)
+            optimizer = torch.optim.SGD(groups, lr=self.lr, momentum=self.sgd_momentum, foreach=True)
         scheduler = LambdaLR(optimizer, lambda step: warmup_cosine(step, int(total_steps), self.warmup))
         return {"optimizer": optimizer, "lr_scheduler": {"scheduler": scheduler, "interval": "step"}}
 

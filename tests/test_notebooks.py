@@ -9,7 +9,12 @@ NOTEBOOKS = Path(__file__).parent.parent / "notebooks"
 
 @pytest.mark.parametrize(
     ("name", "shown"),
-    [("quick_start", "rank  similarity"), ("temporal_consistency", "image/png"), ("your_own_parts", "SaturatingLIF")],
+    [
+        ("self_prediction_neuron", "image/png"),
+        ("quick_start", "rank  similarity"),
+        ("temporal_consistency", "image/png"),
+        ("your_own_parts", "SaturatingLIF"),
+    ],
 )
 def test_a_notebook_runs_to_its_result(name, shown, tmp_path, monkeypatch):
     monkeypatch.setenv("TMPDIR", str(tmp_path))

@@ -57,7 +57,7 @@ def class_of(args: Sequence[str], key: str, home: ModuleType = prednext_lightnin
 def _recipe(args: Sequence[str], neuron_args: Sequence[str]) -> list[str]:
     """Options for the defaults that follow from another class. The parser would fill in the signature's instead."""
     network, data = class_of(args, _BACKBONE, backbones), class_of(args, "data")
-    defaults = {}
+    defaults: dict[str, Any] = {}
     for host, key in (network, _NEURON), (class_of(args, "model"), _ACTOR_NEURON):
         if isinstance(neuron := class_of(args, key, neurons), type):
             wanted = applicable(neuron, getattr(host, "neuron_defaults", {}))

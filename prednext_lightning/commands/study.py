@@ -35,10 +35,10 @@ def study(
     print_commands: bool = False,
     report: bool = True,
 ) -> Path:
-    """Run a grid of pretrain, fine-tune and retrieval chains. What has finished is skipped, and the rest resumes.
+    """Run a grid of trainings and their tests. What has finished is skipped, and the rest resumes.
 
     Args:
-        files: The study, then any overlays. Each is a YAML file or a shipped one: table3 to table7, figure6, laptop.
+        files: The study, then any overlays. Each is a YAML file, or a shipped one such as table3 or laptop.
         root: Each data set's folder, as in --root.ucf101 DIR.
         weights: Other weights for a name that the study defines, as in --weights.imagenet FILE.
         options: More options for every command, in quotes, as in "--config one_gpu".

@@ -37,6 +37,6 @@ def open_environment(name: str, options: Mapping[str, Any] | None) -> Any:
     observations = env.observation_space
     if not observations.is_np_flattenable or spaces.flatdim(observations) > MAX_OBSERVATION:
         raise InputError(f"An observation must be at most {MAX_OBSERVATION} numbers, and {name} has {observations}.")
-    flat = spaces.Box(actions.low.ravel(), actions.high.ravel(), dtype=actions.dtype)  # type: ignore[arg-type]
+    flat = spaces.Box(actions.low.ravel(), actions.high.ravel(), dtype=actions.dtype)
     env = wrappers.TransformAction(env, lambda action: action.reshape(actions.shape).astype(actions.dtype), flat)
     return wrappers.FlattenObservation(env)

@@ -33,6 +33,8 @@ class Explorer:
         observation: What the next action answers.
     """
 
+    observation: NDArray[Any]
+
     def __init__(self, env: Any, buffer: ReplayBuffer) -> None:
         self.env, self.buffer = env, buffer
         self._begin(0)

@@ -194,7 +194,7 @@ class TD3(Resumable):
             raise InputError("TD3 gathers its own data. Leave out --data.")
         if stage == TrainerFn.FITTING:
             self.explorer = Explorer(self.open_environment(), ReplayBuffer(self.settings.buffer_size, *self.sizes))
-            self.begin_training({})
+            self.begin_training({"optimiser": {"lr": self.settings.lr}})
 
     def teardown(self, stage: str) -> None:
         if stage == TrainerFn.FITTING:
@@ -239,7 +239,7 @@ class TD3(Resumable):
             "return": statistics.fmean(returns),
             "return_std": statistics.pstdev(returns),
         }
-        self.results = {**scores, "returns": returns, "precision": f"{torch.finfo(self.dtype).bits}-true"}
+        self.results = {**scores, "returns": returns, "precision": f"{8 * self.bounds.limit.itemsize}-true"}
         self.log_dict({name: float(value) for name, value in scores.items()}, batch_size=1)
 
     def snapshot(self) -> Checkpoint:
@@ -264,7 +264,7 @@ class TD3(Resumable):
             logger.log_metrics(values, step)
 
     def _tensor(self, array: NDArray[Any]) -> Tensor:
-        return torch.as_tensor(array, dtype=self.dtype, device=self.device)
+        return torch.as_tensor(array).to(self.bounds.limit)
 
     def _full_precision(self) -> torch.autocast:
         """In bfloat16 a value of 300 moves in steps of 2, which would hide a reward of 1."""

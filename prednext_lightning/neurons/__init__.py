@@ -1,6 +1,6 @@
 """Spiking neurons with no hidden state, BatchNorm across ranks, and the operation that fuses them."""
 
-from prednext_lightning.neurons.base import Neuron
+from prednext_lightning.neurons.base import Neuron, State
 from prednext_lightning.neurons.layers import CLIF, IF, LIF, PLIF
 from prednext_lightning.neurons.norm import BatchNorm
 from prednext_lightning.neurons.report import kernel_report
@@ -16,6 +16,7 @@ __all__ = [
     "BatchNorm",
     "Neuron",
     "SpikeObserver",
+    "State",
     "conv_norm_fire",
     "kernel_report",
     "named_neurons",

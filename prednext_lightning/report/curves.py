@@ -1,4 +1,4 @@
-"""What trainings logged: curves over time, and each layer's firing rate at the end."""
+"""What trainings logged: curves over time."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -9,8 +9,9 @@ from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike, NDArray
 
 from prednext_lightning.report.methods import Method, mean_and_spread
-from prednext_lightning.report.parts import Estimate, Pens, Picture, Table, legend, legend_height, panels
+from prednext_lightning.report.parts import Pens, Picture, legend, legend_height, panels
 from prednext_lightning.report.runs import Training
+from prednext_lightning.report.settings import is_control
 
 Trained = Method[Training]
 
@@ -20,14 +21,18 @@ _CURVES = {
     "objective_loss": ("The objective's own loss", 1),
     "knn_top1": ("kNN top-1 (%)", 100),
     "knn_top5": ("kNN top-5 (%)", 100),
+    "train_top1_epoch": ("Training top-1 (%)", 100),
     "val_top1": ("Validation top-1 (%)", 100),
+    "test_top1": ("Test top-1 (%)", 100),
+    "return": ("Return", 1),
+    "critic_loss": ("Critics' loss", 1),
+    "proxy_loss": ("Proxy's loss", 1),
     "consistency_error": ("Consistency error", 1),
     "embedding_spread": ("Embedding spread", 1),
     "effective_rank": ("Effective rank", 1),
     "firing_rate": ("Firing rate (%)", 100),
 }
 _MAX_POINTS = 200
-_LAYER = "firing_rate/"
 
 
 def curves(name: str, title: str, methods: Sequence[Trained], pens: Pens) -> Iterator[Picture]:
@@ -42,14 +47,14 @@ def curves(name: str, title: str, methods: Sequence[Trained], pens: Pens) -> Ite
     if not lines:
         return
     rates = {method.label: _epochs_per_step(method) for method in methods}
-    in_epochs = all(rates.values())
+    in_epochs = all(rates.values()) and not is_control(methods[0].steps[-1])
     columns = 4 if len(lines) in (7, 8) else 2 if len(lines) == 4 else 3
     figure, axes = panels(title, len(lines), columns, 2.7, legend_height(rates))
     handles = {}
     for panel, (column, by_method) in zip(axes, lines.items(), strict=True):
         for label, (steps, values) in by_method.items():
             x = (steps + 1) * (rates[label] if in_epochs else 1)
-            handles[label] = _band(panel, x, _CURVES[column][1] * values, pens(label), marked=len(x) <= 12)
+            handles[label] = band(panel, x, _CURVES[column][1] * values, pens(label), marked=len(x) <= 12)
         panel.set(title=_CURVES[column][0], xlabel="Epoch" if in_epochs else "Optimiser step")
         panel.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
         panel.grid()
@@ -61,42 +66,16 @@ def curves(name: str, title: str, methods: Sequence[Trained], pens: Pens) -> Ite
     yield Picture(name, title, figure, caption)
 
 
-def firing_rates(name: str, title: str, methods: Sequence[Trained], pens: Pens) -> Iterator[Picture | Table]:
-    """The last logged firing rate of each layer."""
-    rates = {method.label: by_layer for method in methods if (by_layer := _last_rates(method))}
-    layers = list({layer: None for by_layer in rates.values() for layer in by_layer})
-    if not layers:
-        return
-    title = f"{title}: firing rate by layer"
-    figure, (panel,) = panels(title, 1, 1, 3.9, legend_height(rates))
-    handles = {}
-    for label, by_layer in rates.items():
-        places = sorted(map(layers.index, by_layer))
-        values = np.array([by_layer[layers[place]] for place in places]).T
-        handles[label] = _band(panel, places, values, pens(label), marked=True)
-    size = np.clip(400 / len(layers), 5, 10)
-    panel.set_xticks(range(len(layers)), layers, rotation=40, ha="right", rotation_mode="anchor", fontsize=size)
-    panel.set(ylabel="Spikes per neuron and step (%)", ylim=(0, None))
-    panel.grid()
-    legend(figure, handles)
-    last = sorted({max(run.metrics.get("firing_rate", [0])) for each in methods for run in each.runs})
-    when = f"step {last[0]}" if len(last) == 1 else f"steps {last[0]} to {last[-1]}"
-    yield Picture(name, title, figure, f"From input to output, on the last training batch that was measured: {when}.")
-
-    rows: list[Any] = [[layer, *(Estimate.of(each.get(layer, [])) for each in rates.values())] for layer in layers]
-    yield Table(name, f"{title} (%)", ["Layer", *rates], rows, folded=True)
-
-
-def mean_curve(method: Trained, column: str) -> tuple[NDArray[Any], NDArray[Any]] | None:
-    """The steps `[N]` that all seeds logged, and their values `[seeds, N]`, averaged in bins if there are many."""
+def mean_curve(method: Trained, column: str, points: float = _MAX_POINTS) -> tuple[NDArray[Any], NDArray[Any]] | None:
+    """The steps `[N]` that all seeds logged, and their values `[seeds, N]`, averaged in bins if there are more."""
     # A short run may log more epochs than steps.
     logs = [max(run.metrics.get(column, {}), run.metrics.get(f"{column}_epoch", {}), key=len) for run in method.runs]
     steps = sorted(set.intersection(*map(set, logs)))
     if not steps:
         return None
     table = np.array([steps, *([log[step] for step in steps] for log in logs)])
-    if len(steps) > _MAX_POINTS:
-        table = np.stack([part.mean(axis=1) for part in np.array_split(table, _MAX_POINTS, axis=1)], axis=1)
+    if len(steps) > points:
+        table = np.stack([part.mean(axis=1) for part in np.array_split(table, int(points), axis=1)], axis=1)
     return table[0], table[1:]
 
 
@@ -105,13 +84,8 @@ def _epochs_per_step(method: Trained) -> float:
     return training.get("epochs", 0) / (training.get("steps") or 1)
 
 
-def _last_rates(method: Trained) -> dict[str, list[float]]:
-    logs = [run.metrics for run in method.runs]
-    columns = [column for column in logs[0] if column.startswith(_LAYER) and all(column in log for log in logs)]
-    return {column.removeprefix(_LAYER): [100 * log[column][max(log[column])] for log in logs] for column in columns}
-
-
-def _band(panel: Axes, x: ArrayLike, by_seed: NDArray[Any], pen: dict[str, Any], marked: bool) -> Any:
+def band(panel: Axes, x: ArrayLike, by_seed: NDArray[Any], pen: dict[str, Any], marked: bool) -> Any:
+    """Draw the mean over seeds as a line, which is returned, in a band of one standard deviation."""
     mean, spread = mean_and_spread(by_seed)
     if spread is not None:
         panel.fill_between(x, mean - spread, mean + spread, color=pen["color"], alpha=0.16, linewidth=0)

@@ -53,7 +53,7 @@ def feature_maps(name: str, title: str, methods: Sequence[Tested], umap: bool) -
     legend(figure, handles)
 
     caption = (
-        "A small point is one time step of a test video, tied to that video's mean: short ties show consistent "
+        "A small point is one time step of a test clip, tied to that clip's mean: short ties show consistent "
         "features. Each panel is the first seed of its method, projected on its own."
     )
     if len(methods) > _MAX_PANELS:

@@ -15,7 +15,7 @@ _STUDIES = Path(__file__).parent.parent / "configs" / "study"
 
 
 class Published(NamedTuple):
-    """Some figures of one table, as fractions, and the settings that they stand for."""
+    """Some figures of one table, as a test would give them, and the settings that they stand for."""
 
     source: str
     scores: dict[str, float]
@@ -27,10 +27,26 @@ def published(steps: Sequence[Settings]) -> list[Published]:
     return [each for each in all_published() if _same_shape(steps, each) and not any(_departures(steps, each))]
 
 
+def nearest(steps: Sequence[Settings]) -> Published | None:
+    """Of the figures for these methods on this test set, the one whose protocol differs in the fewest settings."""
+    candidates = (each for each in all_published() if _same_shape(steps, each))
+    return min(candidates, key=lambda each: len(set(_departures(steps, each))), default=None)
+
+
 def departures(steps: Sequence[Settings]) -> list[str]:
-    """How the settings differ from the nearest protocol of these methods on this test set, if a paper has one."""
-    candidates = [list(dict.fromkeys(_departures(steps, each))) for each in all_published() if _same_shape(steps, each)]
-    return min(candidates, key=len, default=[])
+    """How the settings differ from the `nearest` protocol, if a paper has one."""
+    figure = nearest(steps)
+    return [] if figure is None else list(dict.fromkeys(_departures(steps, figure)))
+
+
+def note(chains: Sequence[Sequence[Settings]]) -> str:
+    """For a table's caption: where the paper's figures come from, or why these methods have none."""
+    if sources := dict.fromkeys(each.source for steps in chains for each in published(steps)[:1]):
+        return f"The paper's figures stand where the protocol is the same; they are from {'; '.join(sources)}."
+    if reasons := min(filter(None, map(departures, chains)), key=len, default=[]):
+        more = f"; and {len(reasons) - 3} more" if len(reasons) > 3 else ""
+        return f"The paper's figures are left out, since its protocol differs: {'; '.join(reasons[:3])}{more}."
+    return ""
 
 
 @cache
@@ -40,12 +56,13 @@ def all_published() -> list[Published]:
     for path in sorted(_STUDIES.glob("*_paper.yaml")):
         paper = yaml.safe_load(path.read_bytes())
         for title, table in paper["tables"].items():
-            for key, percentages in table["figures"].items():
+            for key, printed in table["figures"].items():
                 protocol = [
                     {name: value for part in step.split() for name, value in paper["settings"][part].items()}
                     for step in key.split(">")
                 ]
-                scores = {name: round(value / 100, 6) for name, value in zip(table["scores"], percentages, strict=True)}
+                scale = 100 if table.get("percent", True) else 1
+                scores = {name: round(value / scale, 6) for name, value in zip(table["scores"], printed, strict=True)}
                 found.append(Published(f"{title} of {paper['paper']}", scores, protocol))
     return found
 

@@ -37,19 +37,19 @@ WIDTH = 11.0  # inches; at this width the text reads on a slide
 
 
 class Estimate(NamedTuple):
-    """A table's cell: a percentage, with its standard deviation over seeds if there are several."""
+    """A table's cell: a number, with its standard deviation over seeds if there are several."""
 
     mean: float
     spread: float | None = None
     digits: int = 1
 
     @classmethod
-    def of(cls, by_seed: Sequence[float]) -> "Estimate | None":
+    def of(cls, by_seed: Sequence[float], digits: int = 1) -> "Estimate | None":
         """None if no seed has a value."""
         if not by_seed:
             return None
         mean, spread = mean_and_spread(by_seed)
-        return cls(float(mean), None if spread is None else float(spread))
+        return cls(float(mean), None if spread is None else float(spread), digits)
 
     def __str__(self) -> str:
         return " ± ".join(f"{each:.{self.digits}f}" for each in (self.mean, self.spread) if each is not None)

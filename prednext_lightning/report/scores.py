@@ -9,12 +9,14 @@ from prednext_lightning.report import paper
 from prednext_lightning.report.methods import Method
 from prednext_lightning.report.parts import INK, Estimate, Pens, Picture, Table, legend, legend_height, panels, wrapped
 from prednext_lightning.report.runs import Evaluation
+from prednext_lightning.report.settings import medium
 
 Tested = Method[Evaluation]
 
 # The first that a test has is its main score.
 _TITLES = {
     "top1": "Top-1",
+    "best_top1": "Top-1, best epoch",
     "top5": "Top-5",
     **{f"recall@{k}": f"R@{k}" for k in (1, 5, 10, 20)},
     "consistency": "Consistency",
@@ -32,17 +34,19 @@ def overall(name: str, title: str, methods: Sequence[Tested], pens: Pens) -> Ite
     columns = [
         (score, ours) for score in scores for ours in (True, False) if ours or any(score in each for each in papers)
     ]
-    header = ["Method", "Seeds", *(_TITLES[score] + ("" if ours else ", paper") for score, ours in columns)]
+    titles = _TITLES | ({"top1": "Top-1, last epoch"} if "best_top1" in scores else {})
+    header = ["Method", "Seeds", *(titles[score] + ("" if ours else ", paper") for score, ours in columns)]
     table = Table(name, title, header, [], _caption(methods))
     for method, theirs in zip(methods, papers, strict=True):
         cells = [Estimate.of(_values(method, score)) if ours else theirs.get(score) for score, ours in columns]
         table.rows.append([_marked(method), len(method.runs), *cells])
     yield table
 
-    drawn = list(dict.fromkeys([scores[0], *({"consistency"} & set(scores))]))
+    drawn = list(dict.fromkeys([scores[0], *(each for each in ("best_top1", "consistency") if each in scores)]))
     figure, axes = panels(title, len(drawn), 2, 0.8 + 0.42 * len(methods))
     for panel, score in zip(axes, drawn, strict=True):
         _bars(panel, methods, score, [each.get(score) for each in papers], pens)
+        panel.set_title(f"{titles[score]} (%)")
         panel.set_yticks(range(len(methods)), [wrapped(_marked(each), 44) * (panel is axes[0]) for each in methods])
     marks = "Bars are means, dots are seeds" + (", and diamonds are the paper's figures." if any(papers) else ".")
     yield Picture(name, title, figure, marks)
@@ -79,7 +83,7 @@ def by_class(name: str, title: str, methods: Sequence[Tested], pens: Pens) -> It
     which = f"The {len(best)} best of {len(methods)} methods. " if len(best) < len(methods) else ""
     yield Picture(name, title, figure, f"{which}Means over seeds, with the classes sorted by the best method's score.")
 
-    table = Table(name, title, ["Class", "Videos", *values], [], folded=True)
+    table = Table(name, title, ["Class", medium(methods[0].steps[-1]).capitalize(), *values], [], folded=True)
     for place, (each, scored) in enumerate(counts.items()):
         table.rows.append([each, scored["videos"], *(Estimate.of(v[:, place].tolist()) for v in values.values())])
     yield table
@@ -98,7 +102,8 @@ def best_first(methods: Sequence[Tested]) -> list[Tested]:
 def _values(method: Tested, score: str) -> list[float]:
     """Each seed's percentage, or none unless every seed has one."""
     key = "consistency_error" if score == "consistency" else score
-    if not all(key in run.results for run in method.runs):
+    is_wanted = score != "consistency" or medium(method.steps[-1]) == "videos"
+    if not (is_wanted and all(key in run.results for run in method.runs)):
         return []
     return [100 * (run.results[key] if key == score else 1 - run.results[key]) for run in method.runs]
 
@@ -117,18 +122,15 @@ def _marked(method: Tested) -> str:
 
 
 def _caption(methods: Sequence[Tested]) -> str:
-    results = methods[0].runs[0].results
-    notes = [f"Percent, on {results.get('videos')} test videos: mean ± standard deviation over seeds."]
+    results, plural = methods[0].runs[0].results, medium(methods[0].steps[-1])
+    notes = [f"Percent, on {results.get('videos')} test {plural}: mean ± standard deviation over seeds."]
+    if any(_values(method, "best_top1") for method in methods):
+        notes.append("The best epoch is chosen on the test set, as the paper's is, so its score is too high.")
     if any(_values(method, "consistency") for method in methods):
         notes.append("Consistency is the mean cosine between the features of two time steps of a clip.")
     if any(method.steps[-1].get("seen_videos") for method in methods):
-        notes.append("† Trained on some of the test videos, so its scores are too high.")
-    if sources := dict.fromkeys(each.source for method in methods for each in paper.published(method.steps)[:1]):
-        notes.append(f"The paper's figures stand where the protocol is the same; they are from {'; '.join(sources)}.")
-    elif reasons := min(filter(None, (paper.departures(method.steps) for method in methods)), key=len, default=[]):
-        more = f"; and {len(reasons) - 3} more" if len(reasons) > 3 else ""
-        notes.append(f"The paper's figures are left out, since its protocol differs: {'; '.join(reasons[:3])}{more}.")
-    return " ".join(notes)
+        notes.append(f"† Trained on some of the test {plural}, so its scores are too high.")
+    return " ".join([*notes, paper.note([method.steps for method in methods])]).strip()
 
 
 def _bars(panel: Axes, methods: Sequence[Tested], score: str, papers: list[Estimate | None], pens: Pens) -> None:
@@ -147,6 +149,6 @@ def _bars(panel: Axes, methods: Sequence[Tested], score: str, papers: list[Estim
         panel.annotate(text, (end, place), (7, 0), textcoords="offset points", va="center")
     panel.margins(x=0.35)
     panel.set_xticks([tick for tick in panel.get_xticks() if 0 <= tick <= min(100, panel.get_xlim()[1])])
-    panel.set(title=f"{_TITLES[score]} (%)", ylim=(len(methods) - 0.4, -0.6), xlim=(0, None))
+    panel.set(ylim=(len(methods) - 0.4, -0.6), xlim=(0, None))
     panel.tick_params(axis="y", length=0)
     panel.grid(axis="x")

@@ -1,14 +1,15 @@
 """Which tables and figures a report has, and in what order."""
 
+import itertools
 import os
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from prednext_lightning.report import curves, features, scores
+from prednext_lightning.report import control, curves, features, layers, scores
 from prednext_lightning.report.methods import Method, grouped, methods_of
 from prednext_lightning.report.parts import Pens, Picture, Table
 from prednext_lightning.report.runs import Evaluation, Run, Training
-from prednext_lightning.report.settings import with_data
+from prednext_lightning.report.settings import environment, is_control, medium, with_data
 
 Parts = Iterator[Table | Picture]
 
@@ -16,7 +17,10 @@ Parts = Iterator[Table | Picture]
 def sections(trainings: Sequence[Training], evaluations: Sequence[Evaluation], umap: bool) -> dict[str, Parts]:
     """Each heading with its parts. They are drawn as they are asked for, so only one figure is in memory."""
     pens = Pens()
-    tested = _comparable(grouped(evaluations, _test_set))
+    policies = [run for run in evaluations if is_control(run.steps[-1])]
+    played = _comparable(grouped(policies, lambda run: (environment(run.steps[-1]),)))
+    tested = _comparable(grouped((run for run in evaluations if not is_control(run.steps[-1])), _test_set))
+    agents = [run for run in trainings if is_control(run.steps[-1])]
     trained = _comparable(grouped(trainings, lambda run: (_training_title(run),)))
     # The paper draws the features of pretrained networks, which retrieval tests.
     retrieved = {title: methods for title, methods in tested.items() if "gallery_videos" in methods[0].steps[-1]}
@@ -27,12 +31,14 @@ def sections(trainings: Sequence[Training], evaluations: Sequence[Evaluation], u
 
     return {
         "Results": each("results", scores.overall, tested, pens),
+        "Control": itertools.chain(control.across_environments(agents, pens), control.tested_policies(played)),
         "Training": each("curves", curves.curves, trained, pens),
         "Features over time": each("features", features.feature_maps, retrieved or tested, umap),
         "Nearest videos": each("nearest", features.nearest_videos, retrieved),
-        "Firing rates": each("firing", curves.firing_rates, trained, pens),
+        "Firing rates": each("firing", layers.by_layer, trained, pens, layers.FIRING_RATE),
+        "Self-prediction": each("tau_p", layers.by_layer, trained, pens, layers.TAU_P),
         "Classes": each("classes", scores.by_class, tested, pens),
-        "Runs": _run_table(tested | trained),
+        "Runs": _run_table(tested | played | trained),
     }
 
 
@@ -57,7 +63,14 @@ def _training_title(run: Training) -> str:
     step = run.steps[-1]
     if not step:
         return "Runs with no checkpoint"
-    return with_data("Training with labels" if step["model"] == "Finetune" else "Pretraining", step)
+    if is_control(step):
+        return f"Control in {environment(step)}"
+    title = with_data("Training with labels" if step["model"] == "Finetune" else "Pretraining", step)
+    if medium(step) == "videos":
+        return title
+    # The paper's grid has 80 rows, which it draws by network and T.
+    network = "-".join(str(step[name]) for name in ("model.backbone", "model.backbone.depth") if name in step)
+    return f"{title}, {network}, T = {step['data.frames']}"
 
 
 def _run_table(sets: dict[str, list[Method[Run]]]) -> Parts:

@@ -6,15 +6,18 @@ from typing import Any
 Settings = dict[str, Any]  # by option name, as in "model.backbone.width"
 
 # Where weights lay, and what changes no number. The optimiser's settings are taken as resolved, not as given.
-_LEFT_OUT = {"pretrained", "recompute", "allow_seen_videos", "test_clips"}
-_STANDING_ELSEWHERE = {"seed", "model.lr", "model.weight_decay", "model.warmup"}
-_TEST_KEYS = ("model", "videos", "gallery_videos", "seen_videos", "clips")
+_LEFT_OUT = {"pretrained", "recompute", "allow_seen_videos", "test_clips", "test_episodes"}
+_STANDING_ELSEWHERE = {
+    "seed",
+    *(f"model.{name}" for name in ("lr", "weight_decay", "warmup", "optimizer", "sgd_momentum", "label_smoothing")),
+}
+_TEST_KEYS = ("model", "videos", "gallery_videos", "seen_videos", "clips", "episodes")
 _SHORT_NAMES = {"BarlowTwins": "Barlow Twins", "ForcedConsistency": "forced consistency"}
 
 
 def training_settings(training: dict[str, Any]) -> Settings:
     """From one entry of a checkpoint's history."""
-    rest = {key: value for key, value in training.items() if key != "optimiser"}
+    rest = {key: value for key, value in training.items() if key not in ("optimiser", "best")}
     return _flat(training.get("optimiser", {}) | rest)
 
 
@@ -32,6 +35,8 @@ def method_name(history: Sequence[Settings]) -> str:
             names.append("statistics updated" if names else "Untrained")
         elif "weights" in step:
             names.append(step["weights"].replace("\\", "/").rpartition("/")[2])
+        elif is_control(step):
+            names.append(_actor_name(step))
         elif step.get("model.linear_probe"):
             names.append("linear probe" if names else "Random weights → linear probe")
         elif step["model"] == "Finetune":
@@ -42,11 +47,35 @@ def method_name(history: Sequence[Settings]) -> str:
 
 
 def with_data(task: str, step: Settings) -> str:
-    """Such as "Retrieval on UCF101, split 1". A user's own videos have no name to add."""
+    """Such as "Retrieval on UCF101, split 1". A user's own files have no name to add."""
     name = step.get("data.name", "VideoFolder")
-    if name == "VideoFolder":
+    if name in ("VideoFolder", "ImageFolder"):
         return task
     return f"{task} on {name}" + (f", split {step['data.split']}" if "data.split" in step else "")
+
+
+def medium(step: Settings) -> str:
+    """What a step's data holds: "videos" or "images"."""
+    return step.get("data.medium", "videos")
+
+
+def is_control(step: Settings) -> bool:
+    """Whether a step trained or tested a policy."""
+    return "model.env" in step
+
+
+def environment(step: Settings) -> str:
+    """Such as "Hopper-v4", with the options that it was made with."""
+    prefix = "model.env_options."
+    options = [f"{name.removeprefix(prefix)} {value}" for name, value in step.items() if name.startswith(prefix)]
+    return step["model.env"] + (f" ({', '.join(options)})" if options else "")
+
+
+def _actor_name(step: Settings) -> str:
+    if step["model.framework"] == "ann":
+        return "ANN"
+    neuron = "S-" * bool(step.get("model.neuron.self_prediction")) + step["model.neuron"].rpartition(".")[2]
+    return f"{step['model.framework'].capitalize()} {neuron}"
 
 
 def _objective_name(step: Settings) -> str:

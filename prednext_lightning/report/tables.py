@@ -9,7 +9,7 @@ _LATEX = str.maketrans(
     {character: f"\\{character}" for character in "&%$#_{}"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
     | {"<": r"\textless{}", ">": r"\textgreater{}", "[": "{[}", "*": "{*}", "\n": " ", "\r": " "}
-    | {"±": r"$\pm$", "→": r"$\rightarrow$", "ρ": r"$\rho$", "†": r"\dag{}"}
+    | {"±": r"$\pm$", "→": r"$\rightarrow$", "ρ": r"$\rho$", "τ": r"$\tau$", "†": r"\dag{}"}
 )
 
 

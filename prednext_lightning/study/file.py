@@ -15,8 +15,8 @@ FORMAT_VERSION = 1
 
 Option = tuple[str, str]  # a flag and its value
 
-_OPTION_KEYS = ("options", "network", "pretrain", "finetune", "test", "retrieve")
-_CHAIN_KEYS = ("start_from", "pretrain_on", "finetune_on", "retrieve_on")
+_OPTION_KEYS = ("options", "network", "pretrain", "finetune", "test", "retrieve", "control")
+_CHAIN_KEYS = ("start_from", "pretrain_on", "finetune_on", "retrieve_on", "control_on")
 _OVERLAY_KEYS = ("format_version", "seeds", "data", "weights", *_OPTION_KEYS)
 _SET_BY_THE_STUDY = ("--seed_everything", "--trainer.default_root_dir", "--ckpt_path")
 
@@ -41,6 +41,7 @@ class Row:
     pretrain_on: str | None
     finetune_on: list[str]
     retrieve_on: list[str]
+    control_on: list[str]
 
 
 @dataclass
@@ -143,16 +144,20 @@ def slug(name: str) -> str:
 
 def _parse_row(name: str, entry: Any, top: dict[str, Any], data: Collection[str], where: str) -> Row:
     own = _mapping(entry, where, (*_CHAIN_KEYS, *_OPTION_KEYS))
-    start, pretrain, finetune, retrieve = ([str(each) for each in _listed((top | own).get(key))] for key in _CHAIN_KEYS)
-    require_known([*pretrain, *finetune, *retrieve], data, "data set")
+    start, *sets = ([str(each) for each in _listed((top | own).get(key))] for key in _CHAIN_KEYS)
+    pretrain, finetune, retrieve, control = sets
+    require_known([each for names in sets for each in names], data, "data set")
     if len(start) > 1 or len(pretrain) > 1:
         raise InputError(f"{where}: start_from and pretrain_on take one name each. Give the others rows of their own.")
-    if not (pretrain or finetune or retrieve):
-        raise InputError(f"{where} has nothing to run. Give it pretrain_on, finetune_on or retrieve_on.")
-    for stage, sets in (("pretrain", pretrain), ("finetune", finetune), ("retrieve", retrieve)):
-        if own.get(stage) and not sets:
-            raise InputError(f"{where} has {stage} options, but no {stage}_on to name their data set.")
-    return Row(name, parse_layer(own, where), min(start, default=None), min(pretrain, default=None), finetune, retrieve)
+    if not any(sets):
+        raise InputError(f"{where} has nothing to run. Give it pretrain_on, finetune_on, retrieve_on or control_on.")
+    if control and (start or pretrain):
+        raise InputError(f"{where}: a policy starts from scratch, so control_on takes no start_from or pretrain_on.")
+    for key, names in zip(_CHAIN_KEYS[1:], sets, strict=True):
+        if own.get(stage := key.removesuffix("_on")) and not names:
+            raise InputError(f"{where} has {stage} options, but no {key} to name their data set.")
+    first, pretraining = min(start, default=None), min(pretrain, default=None)
+    return Row(name, parse_layer(own, where), first, pretraining, finetune, retrieve, control)
 
 
 def _parse_options(text: Any, where: str) -> list[Option]:

@@ -14,10 +14,10 @@ _FREE = {
         *("accelerator", "devices", "num_nodes", "strategy", "default_root_dir", "checkpoint_minutes", "profiler"),
         *("logger", "log_every_n_steps", "monitors", "enable_progress_bar", "enable_model_summary"),
     },
-    "data": {"num_workers", "backend"},
+    "data": {"num_workers", "backend", "download"},
     "backbone": {"recompute"},
 }
-_PATHS = ("root", "lists", "pretrained")
+_PATHS = ("root", "lists", "class_list", "pretrained")
 _OBSERVERS = ("prednext_lightning.callbacks.", "lightning.pytorch.callbacks.LearningRateMonitor")
 
 

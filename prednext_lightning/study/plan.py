@@ -23,6 +23,7 @@ _STAGES = {  # each one's command, and the model that it takes unless told other
     "finetune": ("fit", ["--model", "Finetune"]),
     "test": ("test", []),
     "retrieve": ("test", ["--model", "Retrieval"]),
+    "control": ("fit", ["--model", "TD3"]),
 }
 _DEFAULT_BACKBONE = "prednext_lightning.backbones.SEWResNet"
 
@@ -88,6 +89,9 @@ class Plan:
         for data in row.finetune_on:
             if data not in without:
                 self._job(row, seed, "test", data, self._job(row, seed, "finetune", data, pretraining))
+        for data in row.control_on:
+            if data not in without:
+                self._job(row, seed, "control", data, None)
 
     def _job(self, row: Row, seed: int, stage: str, data: str, after: Job | None) -> Job:
         command, model = _STAGES[stage]

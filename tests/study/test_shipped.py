@@ -23,6 +23,7 @@ ROWS = {
     "table7": "same_view_alone",
     "figure6": "10_frames_stride_4",
 }
+ELSEWHERE = [*(f"self_prediction_table{number}" for number in range(1, 5)), "small_video"]
 SHRUNK = ("width", "size", "batch_size", "videos", "gallery_videos", "epochs", "hidden_dim", "projection_dim", "clips")
 
 
@@ -38,7 +39,7 @@ def folder(tmp_path_factory):
 
 def test_every_shipped_study_is_listed_here():
     names = {path.stem for path in (CONFIGS / "study").glob("*.yaml")}
-    assert {name for name in names if not name.endswith("_paper")} == {*ROWS, "laptop"}
+    assert {name for name in names if not name.endswith("_paper")} == {*ROWS, *ELSEWHERE, "laptop"}
 
 
 @pytest.mark.parametrize("name", ROWS)

@@ -53,10 +53,10 @@ def backward(
     Returns each channel's `[Σ g, Σ g (y - mean)]` and, if `learned`, the gradients of the first four of `k`.
     """
     tensors = _by_time(grad, y, before, g)
-    channels, affine, parts = y.shape[-1], _tiled(affine), parts_for(y.numel())
-    sums = torch.zeros(parts, 6, affine.shape[1], dtype=torch.float64)
+    channels, tiled, parts = y.shape[-1], _tiled(affine), parts_for(y.numel())
+    sums = torch.zeros(parts, 6, tiled.shape[1], dtype=torch.float64)
     kernel = compiled(_backward, y.dtype, RULE=rule, LEARNED=learned)
-    launch(kernel, _tiles(tensors[0].shape[1]), parts, *tensors, affine, k, sums, channels)
+    launch(kernel, _tiles(tensors[0].shape[1]), parts, *tensors, tiled, k, sums, channels)
     sums = _per_channel(sums, channels)
     return sums[:2], sums[2:].sum(1)
 

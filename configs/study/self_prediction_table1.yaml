@@ -1,0 +1,87 @@
+# Table 1 of the self-prediction paper: five networks, eight neurons and two values of T on CIFAR-10.
+# The paper gives one run of each. Pick some with --rows, as in --rows 'sew_resnet_18*t_4'.
+seeds: [0]
+data:
+  cifar10: --data CIFAR10
+finetune_on: cifar10
+rows:
+  CIFAR10Net IF T=4: {network: --model.backbone CIFAR10Net --model.backbone.neuron IF, options: --data.frames 4}
+  CIFAR10Net S-IF T=4: {network: --model.backbone CIFAR10Net --model.backbone.neuron IF --model.backbone.neuron.self_prediction true, options: --data.frames 4}
+  CIFAR10Net LIF T=4: {network: --model.backbone CIFAR10Net --model.backbone.neuron LIF, options: --data.frames 4}
+  CIFAR10Net S-LIF T=4: {network: --model.backbone CIFAR10Net --model.backbone.neuron LIF --model.backbone.neuron.self_prediction true, options: --data.frames 4}
+  CIFAR10Net PLIF T=4: {network: --model.backbone CIFAR10Net --model.backbone.neuron PLIF, options: --data.frames 4}
+  CIFAR10Net S-PLIF T=4: {network: --model.backbone CIFAR10Net --model.backbone.neuron PLIF --model.backbone.neuron.self_prediction true, options: --data.frames 4}
+  CIFAR10Net CLIF T=4: {network: --model.backbone CIFAR10Net --model.backbone.neuron CLIF, options: --data.frames 4}
+  CIFAR10Net S-CLIF T=4: {network: --model.backbone CIFAR10Net --model.backbone.neuron CLIF --model.backbone.neuron.self_prediction true, options: --data.frames 4}
+  CIFAR10Net IF T=8: {network: --model.backbone CIFAR10Net --model.backbone.neuron IF, options: --data.frames 8}
+  CIFAR10Net S-IF T=8: {network: --model.backbone CIFAR10Net --model.backbone.neuron IF --model.backbone.neuron.self_prediction true, options: --data.frames 8}
+  CIFAR10Net LIF T=8: {network: --model.backbone CIFAR10Net --model.backbone.neuron LIF, options: --data.frames 8}
+  CIFAR10Net S-LIF T=8: {network: --model.backbone CIFAR10Net --model.backbone.neuron LIF --model.backbone.neuron.self_prediction true, options: --data.frames 8}
+  CIFAR10Net PLIF T=8: {network: --model.backbone CIFAR10Net --model.backbone.neuron PLIF, options: --data.frames 8}
+  CIFAR10Net S-PLIF T=8: {network: --model.backbone CIFAR10Net --model.backbone.neuron PLIF --model.backbone.neuron.self_prediction true, options: --data.frames 8}
+  CIFAR10Net CLIF T=8: {network: --model.backbone CIFAR10Net --model.backbone.neuron CLIF, options: --data.frames 8}
+  CIFAR10Net S-CLIF T=8: {network: --model.backbone CIFAR10Net --model.backbone.neuron CLIF --model.backbone.neuron.self_prediction true, options: --data.frames 8}
+  SEW ResNet-18 IF T=4: {network: --model.backbone SEWResNet --model.backbone.depth 18 --model.backbone.neuron IF, options: --data.frames 4}
+  SEW ResNet-18 S-IF T=4: {network: --model.backbone SEWResNet --model.backbone.depth 18 --model.backbone.neuron IF --model.backbone.neuron.self_prediction true, options: --data.frames 4}
+  SEW ResNet-18 LIF T=4: {network: --model.backbone SEWResNet --model.backbone.depth 18 --model.backbone.neuron LIF, options: --data.frames 4}
+  SEW ResNet-18 S-LIF T=4: {network: --model.backbone SEWResNet --model.backbone.depth 18 --model.backbone.neuron LIF --model.backbone.neuron.self_prediction true, options: --data.frames 4}
+  SEW ResNet-18 PLIF T=4: {network: --model.backbone SEWResNet --model.backbone.depth 18 --model.backbone.neuron PLIF, options: --data.frames 4}
+  SEW ResNet-18 S-PLIF T=4: {network: --model.backbone SEWResNet --model.backbone.depth 18 --model.backbone.neuron PLIF --model.backbone.neuron.self_prediction true, options: --data.frames 4}
+  SEW ResNet-18 CLIF T=4: {network: --model.backbone SEWResNet --model.backbone.depth 18 --model.backbone.neuron CLIF, options: --data.frames 4}
+  SEW ResNet-18 S-CLIF T=4: {network: --model.backbone SEWResNet --model.backbone.depth 18 --model.backbone.neuron CLIF --model.backbone.neuron.self_prediction true, options: --data.frames 4}
+  SEW ResNet-18 IF T=8: {network: --model.backbone SEWResNet --model.backbone.depth 18 --model.backbone.neuron IF, options: --data.frames 8}
+  SEW ResNet-18 S-IF T=8: {network: --model.backbone SEWResNet --model.backbone.depth 18 --model.backbone.neuron IF --model.backbone.neuron.self_prediction true, options: --data.frames 8}
+  SEW ResNet-18 LIF T=8: {network: --model.backbone SEWResNet --model.backbone.depth 18 --model.backbone.neuron LIF, options: --data.frames 8}
+  SEW ResNet-18 S-LIF T=8: {network: --model.backbone SEWResNet --model.backbone.depth 18 --model.backbone.neuron LIF --model.backbone.neuron.self_prediction true, options: --data.frames 8}
+  SEW ResNet-18 PLIF T=8: {network: --model.backbone SEWResNet --model.backbone.depth 18 --model.backbone.neuron PLIF, options: --data.frames 8}
+  SEW ResNet-18 S-PLIF T=8: {network: --model.backbone SEWResNet --model.backbone.depth 18 --model.backbone.neuron PLIF --model.backbone.neuron.self_prediction true, options: --data.frames 8}
+  SEW ResNet-18 CLIF T=8: {network: --model.backbone SEWResNet --model.backbone.depth 18 --model.backbone.neuron CLIF, options: --data.frames 8}
+  SEW ResNet-18 S-CLIF T=8: {network: --model.backbone SEWResNet --model.backbone.depth 18 --model.backbone.neuron CLIF --model.backbone.neuron.self_prediction true, options: --data.frames 8}
+  SEW ResNet-34 IF T=4: {network: --model.backbone SEWResNet --model.backbone.depth 34 --model.backbone.neuron IF, options: --data.frames 4}
+  SEW ResNet-34 S-IF T=4: {network: --model.backbone SEWResNet --model.backbone.depth 34 --model.backbone.neuron IF --model.backbone.neuron.self_prediction true, options: --data.frames 4}
+  SEW ResNet-34 LIF T=4: {network: --model.backbone SEWResNet --model.backbone.depth 34 --model.backbone.neuron LIF, options: --data.frames 4}
+  SEW ResNet-34 S-LIF T=4: {network: --model.backbone SEWResNet --model.backbone.depth 34 --model.backbone.neuron LIF --model.backbone.neuron.self_prediction true, options: --data.frames 4}
+  SEW ResNet-34 PLIF T=4: {network: --model.backbone SEWResNet --model.backbone.depth 34 --model.backbone.neuron PLIF, options: --data.frames 4}
+  SEW ResNet-34 S-PLIF T=4: {network: --model.backbone SEWResNet --model.backbone.depth 34 --model.backbone.neuron PLIF --model.backbone.neuron.self_prediction true, options: --data.frames 4}
+  SEW ResNet-34 CLIF T=4: {network: --model.backbone SEWResNet --model.backbone.depth 34 --model.backbone.neuron CLIF, options: --data.frames 4}
+  SEW ResNet-34 S-CLIF T=4: {network: --model.backbone SEWResNet --model.backbone.depth 34 --model.backbone.neuron CLIF --model.backbone.neuron.self_prediction true, options: --data.frames 4}
+  SEW ResNet-34 IF T=8: {network: --model.backbone SEWResNet --model.backbone.depth 34 --model.backbone.neuron IF, options: --data.frames 8}
+  SEW ResNet-34 S-IF T=8: {network: --model.backbone SEWResNet --model.backbone.depth 34 --model.backbone.neuron IF --model.backbone.neuron.self_prediction true, options: --data.frames 8}
+  SEW ResNet-34 LIF T=8: {network: --model.backbone SEWResNet --model.backbone.depth 34 --model.backbone.neuron LIF, options: --data.frames 8}
+  SEW ResNet-34 S-LIF T=8: {network: --model.backbone SEWResNet --model.backbone.depth 34 --model.backbone.neuron LIF --model.backbone.neuron.self_prediction true, options: --data.frames 8}
+  SEW ResNet-34 PLIF T=8: {network: --model.backbone SEWResNet --model.backbone.depth 34 --model.backbone.neuron PLIF, options: --data.frames 8}
+  SEW ResNet-34 S-PLIF T=8: {network: --model.backbone SEWResNet --model.backbone.depth 34 --model.backbone.neuron PLIF --model.backbone.neuron.self_prediction true, options: --data.frames 8}
+  SEW ResNet-34 CLIF T=8: {network: --model.backbone SEWResNet --model.backbone.depth 34 --model.backbone.neuron CLIF, options: --data.frames 8}
+  SEW ResNet-34 S-CLIF T=8: {network: --model.backbone SEWResNet --model.backbone.depth 34 --model.backbone.neuron CLIF --model.backbone.neuron.self_prediction true, options: --data.frames 8}
+  Spiking ResNet-18 IF T=4: {network: --model.backbone SpikingResNet --model.backbone.depth 18 --model.backbone.neuron IF, options: --data.frames 4}
+  Spiking ResNet-18 S-IF T=4: {network: --model.backbone SpikingResNet --model.backbone.depth 18 --model.backbone.neuron IF --model.backbone.neuron.self_prediction true, options: --data.frames 4}
+  Spiking ResNet-18 LIF T=4: {network: --model.backbone SpikingResNet --model.backbone.depth 18 --model.backbone.neuron LIF, options: --data.frames 4}
+  Spiking ResNet-18 S-LIF T=4: {network: --model.backbone SpikingResNet --model.backbone.depth 18 --model.backbone.neuron LIF --model.backbone.neuron.self_prediction true, options: --data.frames 4}
+  Spiking ResNet-18 PLIF T=4: {network: --model.backbone SpikingResNet --model.backbone.depth 18 --model.backbone.neuron PLIF, options: --data.frames 4}
+  Spiking ResNet-18 S-PLIF T=4: {network: --model.backbone SpikingResNet --model.backbone.depth 18 --model.backbone.neuron PLIF --model.backbone.neuron.self_prediction true, options: --data.frames 4}
+  Spiking ResNet-18 CLIF T=4: {network: --model.backbone SpikingResNet --model.backbone.depth 18 --model.backbone.neuron CLIF, options: --data.frames 4}
+  Spiking ResNet-18 S-CLIF T=4: {network: --model.backbone SpikingResNet --model.backbone.depth 18 --model.backbone.neuron CLIF --model.backbone.neuron.self_prediction true, options: --data.frames 4}
+  Spiking ResNet-18 IF T=8: {network: --model.backbone SpikingResNet --model.backbone.depth 18 --model.backbone.neuron IF, options: --data.frames 8}
+  Spiking ResNet-18 S-IF T=8: {network: --model.backbone SpikingResNet --model.backbone.depth 18 --model.backbone.neuron IF --model.backbone.neuron.self_prediction true, options: --data.frames 8}
+  Spiking ResNet-18 LIF T=8: {network: --model.backbone SpikingResNet --model.backbone.depth 18 --model.backbone.neuron LIF, options: --data.frames 8}
+  Spiking ResNet-18 S-LIF T=8: {network: --model.backbone SpikingResNet --model.backbone.depth 18 --model.backbone.neuron LIF --model.backbone.neuron.self_prediction true, options: --data.frames 8}
+  Spiking ResNet-18 PLIF T=8: {network: --model.backbone SpikingResNet --model.backbone.depth 18 --model.backbone.neuron PLIF, options: --data.frames 8}
+  Spiking ResNet-18 S-PLIF T=8: {network: --model.backbone SpikingResNet --model.backbone.depth 18 --model.backbone.neuron PLIF --model.backbone.neuron.self_prediction true, options: --data.frames 8}
+  Spiking ResNet-18 CLIF T=8: {network: --model.backbone SpikingResNet --model.backbone.depth 18 --model.backbone.neuron CLIF, options: --data.frames 8}
+  Spiking ResNet-18 S-CLIF T=8: {network: --model.backbone SpikingResNet --model.backbone.depth 18 --model.backbone.neuron CLIF --model.backbone.neuron.self_prediction true, options: --data.frames 8}
+  Spiking ResNet-34 IF T=4: {network: --model.backbone SpikingResNet --model.backbone.depth 34 --model.backbone.neuron IF, options: --data.frames 4}
+  Spiking ResNet-34 S-IF T=4: {network: --model.backbone SpikingResNet --model.backbone.depth 34 --model.backbone.neuron IF --model.backbone.neuron.self_prediction true, options: --data.frames 4}
+  Spiking ResNet-34 LIF T=4: {network: --model.backbone SpikingResNet --model.backbone.depth 34 --model.backbone.neuron LIF, options: --data.frames 4}
+  Spiking ResNet-34 S-LIF T=4: {network: --model.backbone SpikingResNet --model.backbone.depth 34 --model.backbone.neuron LIF --model.backbone.neuron.self_prediction true, options: --data.frames 4}
+  Spiking ResNet-34 PLIF T=4: {network: --model.backbone SpikingResNet --model.backbone.depth 34 --model.backbone.neuron PLIF, options: --data.frames 4}
+  Spiking ResNet-34 S-PLIF T=4: {network: --model.backbone SpikingResNet --model.backbone.depth 34 --model.backbone.neuron PLIF --model.backbone.neuron.self_prediction true, options: --data.frames 4}
+  Spiking ResNet-34 CLIF T=4: {network: --model.backbone SpikingResNet --model.backbone.depth 34 --model.backbone.neuron CLIF, options: --data.frames 4}
+  Spiking ResNet-34 S-CLIF T=4: {network: --model.backbone SpikingResNet --model.backbone.depth 34 --model.backbone.neuron CLIF --model.backbone.neuron.self_prediction true, options: --data.frames 4}
+  Spiking ResNet-34 IF T=8: {network: --model.backbone SpikingResNet --model.backbone.depth 34 --model.backbone.neuron IF, options: --data.frames 8}
+  Spiking ResNet-34 S-IF T=8: {network: --model.backbone SpikingResNet --model.backbone.depth 34 --model.backbone.neuron IF --model.backbone.neuron.self_prediction true, options: --data.frames 8}
+  Spiking ResNet-34 LIF T=8: {network: --model.backbone SpikingResNet --model.backbone.depth 34 --model.backbone.neuron LIF, options: --data.frames 8}
+  Spiking ResNet-34 S-LIF T=8: {network: --model.backbone SpikingResNet --model.backbone.depth 34 --model.backbone.neuron LIF --model.backbone.neuron.self_prediction true, options: --data.frames 8}
+  Spiking ResNet-34 PLIF T=8: {network: --model.backbone SpikingResNet --model.backbone.depth 34 --model.backbone.neuron PLIF, options: --data.frames 8}
+  Spiking ResNet-34 S-PLIF T=8: {network: --model.backbone SpikingResNet --model.backbone.depth 34 --model.backbone.neuron PLIF --model.backbone.neuron.self_prediction true, options: --data.frames 8}
+  Spiking ResNet-34 CLIF T=8: {network: --model.backbone SpikingResNet --model.backbone.depth 34 --model.backbone.neuron CLIF, options: --data.frames 8}
+  Spiking ResNet-34 S-CLIF T=8: {network: --model.backbone SpikingResNet --model.backbone.depth 34 --model.backbone.neuron CLIF --model.backbone.neuron.self_prediction true, options: --data.frames 8}
