@@ -23,7 +23,12 @@ ROWS = {
     "table7": "same_view_alone",
     "figure6": "10_frames_stride_4",
 }
-ELSEWHERE = [*(f"self_prediction_table{number}" for number in range(1, 5)), "small_video"]
+ELSEWHERE = [
+    *(f"self_prediction_table{number}" for number in range(1, 5)),
+    "small_video",
+    "small_sequence",
+    "small_collapse",
+]
 SHRUNK = ("width", "size", "batch_size", "videos", "gallery_videos", "epochs", "hidden_dim", "projection_dim", "clips")
 
 

@@ -1,0 +1,20 @@
+# Do the other four objectives keep their embeddings apart in a short run, with PredNext and without? Does prediction
+# with no objective? The report's Training section draws the spread. docs/learning.md has the results.
+seeds: [0]
+data:
+  ucf101: --data UCF101
+options: --data.size 32 --data.frames 4 --data.stride 8 --data.batch_size 32
+network: --model.backbone SEWResNet --model.backbone.width 16
+pretrain: --trainer.max_epochs 8
+pretrain_on: ucf101
+rows:
+  MoCo: {pretrain: --config moco}
+  MoCo + PredNext: {pretrain: --config moco --config prednext}
+  BYOL: {pretrain: --config byol}
+  BYOL + PredNext: {pretrain: --config byol --config prednext}
+  SimSiam: {pretrain: --config simsiam}
+  SimSiam + PredNext: {pretrain: --config simsiam --config prednext}
+  Barlow Twins: {pretrain: --config barlow_twins}
+  Barlow Twins + PredNext: {pretrain: --config barlow_twins --config prednext}
+  Cross-view alone: {pretrain: --config simsiam --config prednext --model.auxiliary.alpha 1}
+  Same-view alone: {pretrain: --config simsiam --config prednext --model.auxiliary.alpha 1 --model.auxiliary.cross_view false}
