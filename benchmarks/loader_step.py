@@ -7,24 +7,17 @@ DATA holds `ucf101-sample/UCF-101`. It runs on a GPU if there is one.
 
 import argparse
 import tempfile
-import time
 from pathlib import Path
 from statistics import median
 from typing import Any
 
-import torch
 from lightning.pytorch import Callback
 
+from benchmarks.in_turns import now
 from prednext_lightning import PredNext, SimCLR, Trainer, VideoFolder
 from prednext_lightning.backbones import SEWResNet
 
 WARM_UP = 2
-
-
-def now() -> float:
-    if torch.cuda.is_available():
-        torch.cuda.synchronize()
-    return time.perf_counter()
 
 
 class Clock(Callback):

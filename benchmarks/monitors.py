@@ -1,32 +1,54 @@
-"""The share of a pretraining run that each default monitor takes. The arguments are those of `prednext fit`.
+"""The share of a training that goes to Lightning, logging and each monitor. The arguments are those of `prednext fit`.
 
 python -m benchmarks.monitors --model SimCLR --data UCF101 --data.root DIR --trainer.max_epochs 10
+
+The work itself is loading, the forward and backward pass, and the optimiser. All other time counts against us.
 """
 
 import sys
 import time
 from collections import Counter
+from typing import Any
 
 from prednext_lightning.callbacks import default_monitors, firing
 from prednext_lightning.commands.run import run
+from prednext_lightning.trainable import Trainable
+
+_INSIDE_THE_STEP = ("on_before_zero_grad", "on_before_backward", "on_after_backward", "on_before_optimizer_step")
 
 
 def main() -> None:
-    seconds: Counter[str] = Counter()
-    observe = firing._Counter.observe
+    timed: Counter[str] = Counter()
 
-    def timed_observe(self, spikes):  # Spikes are counted inside the forward pass, where no hook's timer reaches.
-        start = time.perf_counter()
-        observe(self, spikes)
-        seconds["FiringRates"] += time.perf_counter() - start
+    def time_method(owner: type, name: str) -> None:
+        method = getattr(owner, name)
 
-    firing._Counter.observe = timed_observe
+        def timed_method(*arguments: Any) -> Any:
+            start, result = time.perf_counter(), method(*arguments)
+            timed[name] += time.perf_counter() - start
+            return result
+
+        setattr(owner, name, timed_method)
+
+    # These two run inside the step, where no hook's timer reaches.
+    time_method(firing._Counter, "observe")
+    time_method(Trainable, "log_losses")
     durations = run(["fit", *sys.argv[1:], "--trainer.profiler", "simple"]).trainer.profiler.recorded_durations
-    for name in (type(monitor).__name__ for monitor in default_monitors()):
-        seconds[name] += sum(sum(times) for action, times in durations.items() if f"[Callback]{name}." in action)
-    training = sum(durations["run_training_epoch"])
+
+    def profiled(*parts: str) -> float:
+        return sum(sum(times) for action, times in durations.items() if any(part in action for part in parts))
+
+    training = profiled("run_training_epoch")
+    work = profiled(".optimizer_step", "train_dataloader_next", "on_after_batch_transfer")
+    work -= timed.total() + profiled(*_INSIDE_THE_STEP)
+    seconds = Counter(
+        {type(each).__name__: profiled(f"[Callback]{type(each).__name__}.") for each in default_monitors()}
+    )
+    seconds["FiringRates"] += timed["observe"]
+    seconds["Checkpoints"] = profiled("[Callback]LastCheckpoint.")
+    seconds["Lightning and logging"] = training - work - seconds.total()
     for name, spent in [*seconds.items(), ("together", seconds.total())]:
-        print(f"{name:<12}{spent:>8.2f} s{spent / training:>8.2%} of {training:.0f} s of training")
+        print(f"{name:<22}{spent:>8.2f} s{spent / training:>8.2%} of {training:.0f} s of training")
 
 
 if __name__ == "__main__":

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 
 from prednext_lightning import __version__, specs
 from prednext_lightning.errors import InputError, first_names
+from prednext_lightning.files import check_version
 
 FORMAT_VERSION = 1
 KEY = "prednext"
@@ -67,7 +68,7 @@ class Checkpoint:
             )
             raise InputError(f"{name} is not a checkpoint of this package: it lacks the key '{KEY}'.{found}")
         ours = contents[KEY]
-        check_version(ours, FORMAT_VERSION, name)
+        check_version(ours["format_version"], FORMAT_VERSION, name)
         provenance = Provenance(ours["classes"], ours["clip"], ours["trained_on"].clone().cpu(), ours["history"])
         return cls(ours["model"], ours["backbone"], provenance, ours["progress"], contents["state_dict"])
 
@@ -109,15 +110,6 @@ def read_torch_file(path: str | Path) -> Any:
             return torch.load(path, map_location="cpu", weights_only=True, mmap=zipfile.is_zipfile(path))
     except (RuntimeError, pickle.UnpicklingError, OSError, EOFError, LookupError) as error:
         raise InputError(f"{path} is not a checkpoint of tensors and plain values, or it is damaged.") from error
-
-
-def check_version(header: Mapping[str, Any], newest: int, name: str) -> None:
-    """Refuse a stored file whose format is newer than this release."""
-    if header["format_version"] > newest:
-        raise InputError(
-            f"{name} has format version {header['format_version']}, from release {header['release']}. "
-            f"This release reads up to version {newest}: upgrade prednext_lightning."
-        )
 
 
 def load_weights(module: nn.Module, weights: Mapping[str, Tensor], source: str) -> None:

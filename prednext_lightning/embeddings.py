@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from prednext_lightning import __version__
-from prednext_lightning.checkpoints import check_version
 from prednext_lightning.errors import InputError
+from prednext_lightning.files import check_version
 
 FORMAT_VERSION = 1
 
@@ -50,7 +50,7 @@ class Embeddings:
         try:
             with np.load(path, allow_pickle=False) as file:
                 settings = json.loads(file["settings"].item())
-                check_version({**settings, "format_version": file["format_version"].item()}, FORMAT_VERSION, str(path))
+                check_version(file["format_version"].item(), FORMAT_VERSION, path)
                 arrays = file["features"], file["paths"], file["left_out"]
                 return cls(*arrays, settings["weights"], settings["clips"], settings["clip"])
         except InputError:

@@ -1,6 +1,7 @@
 """The errors that the command line reports in one line, with no traceback."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 NAMES_SHOWN = 5
 
@@ -11,6 +12,17 @@ class InputError(ValueError):
 
 class TrainingError(RuntimeError):
     """A run cannot go on. The message says why, and the last checkpoint is still good."""
+
+
+class VideoError(InputError):
+    """A video or an image that cannot be read, with the `reason` apart from the `path`."""
+
+    def __init__(self, path: str | Path, reason: str) -> None:
+        super().__init__(path, reason)
+        self.path, self.reason = path, reason
+
+    def __str__(self) -> str:
+        return f"{self.path}: {self.reason}"
 
 
 def first_names(names: Sequence[str]) -> str:

@@ -1,4 +1,4 @@
-"""Writing files so that a crash, a full disk or a second run loses nothing."""
+"""Stored files: written so that a crash, a full disk or a second run loses nothing, and read by their version."""
 
 import csv
 import io
@@ -26,6 +26,14 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def check_version(found: int, newest: int, name: str | Path) -> None:
+    """Refuse a stored file whose format is newer than this release."""
+    if found > newest:
+        raise InputError(
+            f"{name} has format version {found}, and this release reads {newest}: upgrade prednext_lightning."
+        )
 
 
 def refuse_overwrite(path: Path, overwrite: bool) -> None:

@@ -8,6 +8,7 @@ from prednext_lightning.commands.report import report
 from prednext_lightning.commands.run import run
 from prednext_lightning.data.synthetic import write_shapes
 from prednext_lightning.errors import InputError
+from prednext_lightning.run_files import LAST
 from prednext_lightning.running import folder as folders
 
 
@@ -38,7 +39,7 @@ def demo(out: Path | None = None, seed: int = 0, epochs: int = 16, videos: int =
         return run(args).model.results
 
     def last(name: str) -> str:
-        return str(out / name / folders.LAST)
+        return str(out / name / LAST)
 
     pretrain = ["--config", "demo_pretrain"]
     retrieve = ["--model", "Retrieval", "--model.clips", "2", "--model.pretrained"]

@@ -11,7 +11,7 @@ from prednext_lightning.embeddings import Embeddings
 from prednext_lightning.files import refuse_overwrite, replacing
 from prednext_lightning.neighbours import video_feature
 from prednext_lightning.retrieval import Retrieval
-from prednext_lightning.running.inference import infer, open_videos
+from prednext_lightning.running.inference import infer, open_files
 from prednext_lightning.weights import read_backbone
 
 log = logging.getLogger(__name__)
@@ -33,6 +33,7 @@ def embed(
     Args:
         checkpoint: Any checkpoint, or exported weights. The clip settings are its own.
         videos: A video, or a folder whose videos are all embedded. Unreadable ones are named and left out.
+            For a model that was trained on images, they are images.
         out: The file to write.
         clips: Evenly spaced clips of each video, whose features are averaged.
         batch_size: Clips in a batch, over all ranks.
@@ -42,9 +43,9 @@ def embed(
         overwrite: Replace `out` if it exists.
     """
     refuse_overwrite(out := Path(out), overwrite)
-    data = open_videos(videos, batch_size=batch_size, num_workers=num_workers)
     weights = read_backbone(checkpoint).fingerprint()
     model = Retrieval(pretrained=checkpoint, clips=clips)
+    data = open_files(videos, model.provenance.clip, batch_size=batch_size, num_workers=num_workers)
     request = ClipRequest(test_clips=clips, clip=model.provenance.clip)
     found = infer(
         model, video_feature, model.backbone.out_features, data, request, accelerator=accelerator, devices=devices
@@ -54,5 +55,7 @@ def embed(
     if distributed.rank() == 0:
         with replacing(out) as file:
             embeddings.write(file)
-        log.info("Wrote %s: %d videos, without %d that could not be read.", out, len(paths), len(left_out))
+        log.info(
+            "Wrote %s: %d %s, without %d that could not be read.", out, len(paths), data.medium.plural, len(left_out)
+        )
     return embeddings

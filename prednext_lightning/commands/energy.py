@@ -12,7 +12,7 @@ from prednext_lightning.data.request import ClipRequest
 from prednext_lightning.errors import InputError
 from prednext_lightning.files import refuse_overwrite, write_csv
 from prednext_lightning.retrieval import Retrieval
-from prednext_lightning.running.inference import open_videos
+from prednext_lightning.running.inference import open_files
 
 
 def energy(
@@ -23,6 +23,7 @@ def energy(
     Args:
         checkpoint: Any checkpoint, or exported weights. The clip settings are its own.
         videos: A video, or a folder of them. Each gives its middle clip.
+            For a model that was trained on images, they are images.
         out: A CSV file to write the table to as well.
         sample: The most videos to read, spread evenly over the folder.
         overwrite: Replace `out` if it exists.
@@ -31,8 +32,9 @@ def energy(
         raise InputError(f"sample must be at least 1, not {sample}.")
     if out is not None:
         refuse_overwrite(Path(out), overwrite)
-    data, model = open_videos(videos, num_workers=0), Retrieval(pretrained=checkpoint)
+    model = Retrieval(pretrained=checkpoint)
     model.require_weights()
+    data = open_files(videos, model.provenance.clip, num_workers=0)
     data.setup("predict", ClipRequest(test_clips=1, clip=model.provenance.clip))
     device = "cuda" if torch.cuda.is_available() else "cpu"
     meter, samples = EnergyMeter(model.backbone.to(device)), data.predict_dataloader().dataset
@@ -42,7 +44,7 @@ def energy(
         if batch["scored"].all():
             meter.add(batch["clips"].flatten(1, 2).to(device))
     if not meter.clips:
-        raise InputError(f"No video of {videos} could be read.")
+        raise InputError(f"No file of {videos} could be read.")
     layers = meter.layers()
     print(_table(layers, f"{meter.clips} clips of {data.clip['frames']} frames at {data.clip['size']} px"))
     if out is not None:

@@ -9,7 +9,7 @@ from prednext_lightning.data.request import ClipRequest
 from prednext_lightning.errors import InputError
 from prednext_lightning.files import refuse_overwrite, write_csv
 from prednext_lightning.finetune import Finetune
-from prednext_lightning.running.inference import infer, open_videos
+from prednext_lightning.running.inference import infer, open_files
 
 log = logging.getLogger(__name__)
 
@@ -38,6 +38,7 @@ def predict(
     Args:
         checkpoint: A fine-tuned checkpoint.
         videos: A video, or a folder whose videos are all labelled. Unreadable ones are named and left out.
+            For a model that was trained on images, they are images.
         out: The file to write.
         top: How many classes to list for each video.
         batch_size: Clips in a batch, over all ranks.
@@ -49,10 +50,10 @@ def predict(
     if top < 1:
         raise InputError(f"top must be at least 1, not {top}.")
     refuse_overwrite(out := Path(out), overwrite)
-    data = open_videos(videos, batch_size=batch_size, num_workers=num_workers)
     if Path(checkpoint).suffix == ".safetensors":
         raise InputError(f"{checkpoint} is a backbone with no head. Give the checkpoint of a Finetune run.")
     model = Finetune.load_from_checkpoint(checkpoint)
+    data = open_files(videos, model.provenance.clip, batch_size=batch_size, num_workers=num_workers)
     request = ClipRequest(test_clips=model.test_clips, clip=model.provenance.clip)
     found = infer(
         model, model.probabilities, len(model.classes), data, request, accelerator=accelerator, devices=devices
@@ -66,7 +67,13 @@ def predict(
     if distributed.rank() == 0:
         header = ["path", *(f"{column}_{rank}" for rank in range(1, top + 1) for column in ("class", "probability"))]
         write_csv(out, [header, *map(_cells, predictions)])
-        log.info("Wrote %s: %d videos, without %d that could not be read.", out, len(predictions), len(found.left_out))
+        log.info(
+            "Wrote %s: %d %s, without %d that could not be read.",
+            out,
+            len(predictions),
+            data.medium.plural,
+            len(found.left_out),
+        )
     return predictions
 
 

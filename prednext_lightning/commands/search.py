@@ -11,7 +11,7 @@ from prednext_lightning.embeddings import Embeddings
 from prednext_lightning.errors import InputError
 from prednext_lightning.neighbours import nearest, standardise_, video_feature
 from prednext_lightning.retrieval import Retrieval
-from prednext_lightning.running.inference import infer, open_videos
+from prednext_lightning.running.inference import infer, open_files
 from prednext_lightning.weights import read_backbone
 
 
@@ -46,8 +46,8 @@ class Searcher:
         if k < 1:
             raise InputError(f"k must be at least 1, not {k}.")
         if Path(query).is_dir():
-            raise InputError(f"The query must be one video, and {query} is a folder.")
-        data, width = open_videos(Path(query), num_workers=0), self._gallery.shape[1]
+            raise InputError(f"The query must be one file, and {query} is a folder.")
+        data, width = open_files(Path(query), self._request.clip, num_workers=0), self._gallery.shape[1]
         found = infer(self._model, video_feature, width, data, self._request, **self._trainer)
         similarities, rows = nearest(standardise_(found.rows.clone(), self._centre), self._gallery, k)
         ranked = zip(rows[0].tolist(), similarities[0].tolist(), strict=True)

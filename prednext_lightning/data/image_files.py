@@ -5,7 +5,8 @@ import struct
 import numpy as np
 from PIL import Image, ImageOps
 
-from prednext_lightning.video.container import VideoError, reading
+from prednext_lightning.errors import VideoError
+from prednext_lightning.video.container import reading
 
 SHAPE = struct.Struct("<ii")  # width and height
 

@@ -19,9 +19,9 @@ from prednext_lightning.data.identity import content_id, digest
 from prednext_lightning.data.machine import usable_cores
 from prednext_lightning.data.media import Medium
 from prednext_lightning.data.packed import Packed
-from prednext_lightning.errors import InputError
+from prednext_lightning.errors import InputError, VideoError
 from prednext_lightning.files import replacing
-from prednext_lightning.video.container import VideoError, reading
+from prednext_lightning.video.container import reading
 
 FORMAT_VERSION = 1
 _SAVE_EVERY_SECONDS = 60

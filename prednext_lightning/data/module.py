@@ -17,10 +17,9 @@ from prednext_lightning.data.media import VIDEOS
 from prednext_lightning.data.request import TrainBatch
 from prednext_lightning.data.table import VideoTable
 from prednext_lightning.data.video_samples import EvaluationClips, TrainingClips
-from prednext_lightning.errors import InputError
+from prednext_lightning.errors import InputError, VideoError
 from prednext_lightning.video.augmentation import Augmentation, centre_crop
 from prednext_lightning.video.clips import fill_clips
-from prednext_lightning.video.container import VideoError
 from prednext_lightning.video.reader import Backend, require_backend
 from prednext_lightning.video.sampling import ClipSettings, evenly
 

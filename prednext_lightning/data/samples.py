@@ -15,7 +15,7 @@ from prednext_lightning.data.buffers import Lender
 from prednext_lightning.data.catalogue import Split
 from prednext_lightning.data.order import Draw, Visit
 from prednext_lightning.data.table import Table
-from prednext_lightning.video.container import VideoError
+from prednext_lightning.errors import VideoError
 
 ATTEMPTS = 10
 # Joins a sample's failures, each a path and its reason, into one string that collates. No path holds it.

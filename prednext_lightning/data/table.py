@@ -23,7 +23,6 @@ class Video(NamedTuple):
     path: str
     info: VideoInfo
     timeline: Indices
-    label: int
 
 
 class Table:
@@ -89,7 +88,7 @@ class VideoTable(Table):
     def video(self, index: int, fps: float | None) -> Video:
         """One video, in steps of `1 / fps` seconds, or of one frame."""
         info = self.info(index)
-        return Video(self.path(index), info, timeline(info, fps, *self.ranges[index]), int(self.labels[index]))
+        return Video(self.path(index), info, timeline(info, fps, *self.ranges[index]))
 
     def _obstacle(self, entry: Entry, info: bytes) -> str | None:
         is_part = entry.start > 0 or entry.end < math.inf

@@ -10,6 +10,7 @@ from prednext_lightning.errors import InputError
 from prednext_lightning.neurons import recurrence
 from prednext_lightning.neurons.kernels import ops
 from prednext_lightning.neurons.kernels.choice import why_no_kernels
+from prednext_lightning.similarity import at_least_float32
 from prednext_lightning.specs import Recorded
 
 Reset = Literal["hard", "soft"]
@@ -170,7 +171,7 @@ class Neuron(Recorded):
         )
 
     def _loop(self, x: Tensor) -> Tensor:
-        currents = x.to(torch.promote_types(x.dtype, torch.float32)).unbind()
+        currents = at_least_float32(x).unbind()
         rest = torch.zeros_like(currents[0])
         state, k, spikes = State(rest, rest, rest), self.coefficients(), []
         for current in currents:

@@ -3,13 +3,13 @@
 import warnings
 from typing import Any
 
-import torch
 from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
 from prednext_lightning.errors import InputError
 from prednext_lightning.neurons.base import Neuron
 from prednext_lightning.neurons.norm import BatchNorm
+from prednext_lightning.similarity import at_least_float32
 
 _TORCH_NORMS = (nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d)
 _SPIKINGJELLY_NORMS = {f"{kind}BatchNorm{axes}d" for kind in ("", "ThresholdDependent") for axes in (1, 2, 3)}
@@ -43,7 +43,7 @@ def fire(neuron: nn.Module, x: Tensor) -> Tensor:
     """The spikes of any neuron. One that is not ours gets a contiguous input, and so a state, of float32 or more."""
     if isinstance(neuron, Neuron):
         return neuron(x)
-    spikes = run_from_rest(neuron, x.to(torch.promote_types(x.dtype, torch.float32)).contiguous())
+    spikes = run_from_rest(neuron, at_least_float32(x).contiguous())
     if not isinstance(spikes, Tensor) or spikes.shape != x.shape:
         raise InputError(f"{type(neuron).__name__} must return one tensor of its input's shape, {list(x.shape)}.")
     return spikes.to(x.dtype)

@@ -9,6 +9,7 @@ from torch.nn.modules.batchnorm import _BatchNorm
 
 from prednext_lightning import distributed
 from prednext_lightning.errors import InputError
+from prednext_lightning.similarity import at_least_float32
 
 
 class Statistics(NamedTuple):
@@ -79,7 +80,7 @@ def norm_gradients(sums: Tensor, table: Tensor, count: Tensor | None, shared: bo
 
 
 def _moments(x: Tensor) -> Tensor:
-    x = x.to(torch.promote_types(x.dtype, torch.float32))
+    x = at_least_float32(x)
     variance, mean = torch.var_mean(x, dim=tuple(range(x.ndim - 1)), correction=0)
     return torch.stack([mean, variance])
 

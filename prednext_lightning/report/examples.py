@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from prednext_lightning.errors import InputError
-from prednext_lightning.files import replacing
+from prednext_lightning.files import check_version, replacing
 
 FORMAT_VERSION = 1
 
@@ -51,6 +51,5 @@ class Sample:
             version = int(arrays.pop("format_version"))
         except (ValueError, KeyError, EOFError, zipfile.BadZipFile):
             raise InputError(f"{path} is damaged. Delete it, or run its test again.") from None
-        if version > FORMAT_VERSION:
-            raise InputError(f"{path} has format version {version}, and this release reads {FORMAT_VERSION}.")
+        check_version(version, FORMAT_VERSION, path)
         return cls(**arrays)

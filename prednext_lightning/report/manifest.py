@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from prednext_lightning.errors import InputError
-from prednext_lightning.files import write_keeping_earlier
+from prednext_lightning.files import check_version, write_keeping_earlier
 
 FORMAT_VERSION = 1
 MANIFEST = "study.json"
@@ -47,6 +47,5 @@ def read_versioned(path: Path, version: int) -> dict:
         found = int(contents["format_version"])
     except (ValueError, KeyError, TypeError):
         raise InputError(f"{path} is damaged, or prednext did not write it. Move it away.") from None
-    if found > version:
-        raise InputError(f"{path} has format version {found}, and this release reads {version}: upgrade it.")
+    check_version(found, version, path)
     return contents

@@ -1,7 +1,5 @@
 """Finding run folders, and reading the trainings and the tests in them."""
 
-import csv
-import io
 import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -13,9 +11,7 @@ from prednext_lightning.checkpoints import Checkpoint
 from prednext_lightning.errors import InputError
 from prednext_lightning.report.manifest import MANIFEST, Manifest, read_versioned
 from prednext_lightning.report.settings import Settings, method_name, scoring_settings, training_settings
-
-_RESULTS_VERSION = 1
-_METRICS, _RESULTS, _LAST = "metrics.csv", "results.json", "checkpoints/last.ckpt"
+from prednext_lightning.run_files import LAST, METRICS, RESULTS, RESULTS_VERSION, logged_rows
 
 
 @dataclass
@@ -66,7 +62,7 @@ def read_runs(paths: Sequence[Path]) -> tuple[list[Training], list[Evaluation]]:
             raise InputError(f"{path} is not a folder. Give the folders of runs or studies.")
         found = [place for place in _find(path.resolve()) if _is_run(place.folder)]
         if not found:
-            raise InputError(f"No run under {path} has written {_METRICS} or {_RESULTS} yet.")
+            raise InputError(f"No run under {path} has written {METRICS} or {RESULTS} yet.")
         places |= {(place.folder, place.row): place for place in found}
     in_a_study = {folder for folder, row in places if row is not None}
     trainings, evaluations = [], []
@@ -75,7 +71,7 @@ def read_runs(paths: Sequence[Path]) -> tuple[list[Training], list[Evaluation]]:
             continue
         tests = list(_evaluations(place))
         evaluations += tests
-        if (place.folder / _METRICS).exists():
+        if (place.folder / METRICS).exists():
             trainings.append(_training(place, tests))
     return trainings, evaluations
 
@@ -94,7 +90,7 @@ def _find(top: Path) -> Iterator[_Place]:
 
 
 def _is_run(folder: Path) -> bool:
-    return (folder / _METRICS).is_file() or (folder / _RESULTS).is_file()
+    return (folder / METRICS).is_file() or (folder / RESULTS).is_file()
 
 
 def _evaluations(place: _Place) -> Iterator[Evaluation]:
@@ -102,10 +98,10 @@ def _evaluations(place: _Place) -> Iterator[Evaluation]:
     numbers = (path.stem.partition(".")[2] for path in place.folder.glob("results.*.json"))
     earlier = [f"results.{number}.json" for number in sorted(filter(str.isdecimal, numbers), key=int, reverse=True)]
     seen = []
-    for path in (place.folder / name for name in (_RESULTS, *earlier)):
+    for path in (place.folder / name for name in (RESULTS, *earlier)):
         if not path.exists():
             continue
-        results = read_versioned(path, _RESULTS_VERSION)
+        results = read_versioned(path, RESULTS_VERSION)
         if "history" not in results:
             raise InputError(f"{path} does not say how its model was trained. Run its test again.")
         name, seeds, steps = _describe(place, results["history"])
@@ -116,14 +112,14 @@ def _evaluations(place: _Place) -> Iterator[Evaluation]:
 
 
 def _training(place: _Place, tests: list[Evaluation]) -> Training:
-    own_tests = [test for test in tests if Path(test.results["checkpoint"] or "").match(f"{place.folder.name}/{_LAST}")]
-    if (place.folder / _LAST).exists():
-        name, seeds, steps = _describe(place, Checkpoint.read(place.folder / _LAST).provenance.history)
+    own_tests = [test for test in tests if Path(test.results["checkpoint"] or "").match(f"{place.folder.name}/{LAST}")]
+    if (place.folder / LAST).exists():
+        name, seeds, steps = _describe(place, Checkpoint.read(place.folder / LAST).provenance.history)
     elif own_tests:  # The folder was copied without its checkpoint.
         name, seeds, steps = _describe(place, own_tests[0].results["history"])
     else:
         name, seeds, steps = place.folder.name, (), [{}]
-    return Training(place.folder, place.origin, name, seeds, steps, _read_metrics(place.folder / _METRICS))
+    return Training(place.folder, place.origin, name, seeds, steps, _read_metrics(place.folder / METRICS))
 
 
 def _describe(place: _Place, history: list[dict[str, Any]]) -> tuple[str, tuple[int, ...], list[Settings]]:
@@ -135,9 +131,7 @@ def _describe(place: _Place, history: list[dict[str, Any]]) -> tuple[str, tuple[
 def _read_metrics(path: Path) -> dict[str, dict[int, float]]:
     metrics: dict[str, dict[int, float]] = defaultdict(dict)
     try:
-        text = path.read_text(encoding="utf-8-sig")
-        # A run that is still going, or was killed, may end in half a row.
-        for row in csv.DictReader(io.StringIO(text[: text.rfind("\n") + 1])):
+        for row in logged_rows(path):
             for name, value in row.items():
                 if value:
                     metrics[name][int(row["step"])] = float(value)

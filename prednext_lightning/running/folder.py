@@ -9,10 +9,8 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from prednext_lightning.errors import InputError
+from prednext_lightning.run_files import LAST, METRICS
 
-LAST = Path("checkpoints/last.ckpt")
-METRICS = "metrics.csv"
-RESULTS = "results.json"
 _RUNS = Path("runs")
 
 

@@ -1,13 +1,13 @@
-"""Runs a model over a user's videos, on Lightning's predict loop and so on any number of ranks."""
+"""Runs a model over a user's videos or images, on Lightning's predict loop and so on any number of ranks."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from lightning.pytorch import LightningModule
 from torch import Tensor
 
-from prednext_lightning.data.every_video import EveryVideo
+from prednext_lightning.data.every_file import EveryFile, EveryImage, EveryVideo
 from prednext_lightning.data.request import ClipRequest, EvalBatch
 from prednext_lightning.errors import InputError
 from prednext_lightning.neighbours import FeatureBank
@@ -24,18 +24,18 @@ class Inferred(NamedTuple):
     clip: dict[str, Any]
 
 
-def open_videos(videos: Path, **options: Any) -> EveryVideo:
-    """The data module of a video or a folder."""
-    if not Path(videos).expanduser().exists():
-        raise InputError(f"There is no video or folder at {videos}.")
+def open_files(path: Path, clip: Mapping[str, Any] | None, **options: Any) -> EveryFile:
+    """The data module of a file or a folder: of images if a model's `clip` settings are for those, else of videos."""
+    if not Path(path).expanduser().exists():
+        raise InputError(f"There is no file or folder at {path}.")
     try:
-        return EveryVideo(videos, **options)
+        return (EveryImage if "columns" in (clip or {}) else EveryVideo)(path, **options)
     except InputError as error:
         raise InputError(str(error).replace("--data.", "--")) from None  # These commands have no such prefix.
 
 
 def infer(
-    model: Task, row: Callable[[Tensor], Tensor], width: int, data: EveryVideo, request: ClipRequest, **trainer: Any
+    model: Task, row: Callable[[Tensor], Tensor], width: int, data: EveryFile, request: ClipRequest, **trainer: Any
 ) -> Inferred:
     """`row` of each video's `clip_features`, in the order of the videos' paths. Every rank gets them all."""
     module = _Rows(model, row, width, request)
@@ -44,7 +44,7 @@ def infer(
     table, read = data.table("test"), module.index.tolist()
     failed = [table.path(index) for index in sorted(set(range(len(table))) - set(read))]
     if not read:
-        raise InputError(f"No video of {data.root} could be read.")
+        raise InputError(f"No file of {data.root} could be read.")
     left_out = [path for path, _ in table.left_out] + failed
     return Inferred([table.path(index) for index in read], module.rows, left_out, data.clip)
 

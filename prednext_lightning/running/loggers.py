@@ -11,6 +11,7 @@ from lightning.pytorch.loggers import Logger, TensorBoardLogger
 from lightning.pytorch.utilities import rank_zero_only
 
 from prednext_lightning.files import replacing
+from prednext_lightning.run_files import logged_rows
 
 
 class _Deferring:
@@ -88,8 +89,7 @@ class MetricsCsv(_Deferring, Logger):
                 csv.DictWriter(file, self._columns).writerow(row)
 
     def _rewrite(self, columns: list[str]) -> None:
-        text = self.path.read_text(encoding="utf-8") if self.path.exists() else ""
-        reader = csv.DictReader(io.StringIO(text[: text.rfind("\n") + 1]))  # A killed run may leave half a row.
+        reader = logged_rows(self.path)
         rows = [row for row in reader if self.first_step is None or int(row["step"] or 0) < self.first_step]
         self.first_step = None
         self._columns = list(dict.fromkeys([*self._columns, *(reader.fieldnames or ()), *columns]))

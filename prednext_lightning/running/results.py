@@ -9,9 +9,7 @@ from lightning.pytorch import Callback, LightningModule, Trainer
 from prednext_lightning.files import write_keeping_earlier
 from prednext_lightning.model import Model
 from prednext_lightning.neurons import kernel_report
-from prednext_lightning.running.folder import RESULTS
-
-FORMAT_VERSION = 1
+from prednext_lightning.run_files import RESULTS, RESULTS_VERSION
 
 log = logging.getLogger(__name__)
 
@@ -23,7 +21,7 @@ class ResultsWriter(Callback):
         if not (trainer.is_global_zero and isinstance(pl_module, Model)):
             return
         results = {
-            "format_version": FORMAT_VERSION,
+            "format_version": RESULTS_VERSION,
             **pl_module.results,
             "checkpoint": str(trainer.ckpt_path or getattr(pl_module, "pretrained", None) or "") or None,
             "model": pl_module.description(),

@@ -25,6 +25,7 @@ from prednext_lightning.errors import InputError, TrainingError
 from prednext_lightning.model import Model
 from prednext_lightning.neurons import kernel_report
 from prednext_lightning.resumable import Resumable
+from prednext_lightning.run_files import LAST, METRICS
 from prednext_lightning.running import folder as folders
 from prednext_lightning.running.loggers import Events, MetricsCsv
 from prednext_lightning.running.results import ResultsWriter
@@ -123,8 +124,8 @@ class Trainer(pl.Trainer):
         writes = self.is_global_zero and not self.fast_dev_run
         with self._running(model, TrainerFn.FITTING, path), folders.holding(self.folder) if writes else nullcontext():
             super().fit(model, train_dataloaders, val_dataloaders, datamodule, path, weights_only)
-        if (self.folder / folders.LAST).exists():
-            log.info("The checkpoint is %s", self.folder / folders.LAST)
+        if (self.folder / LAST).exists():
+            log.info("The checkpoint is %s", self.folder / LAST)
 
     def test(
         self,
@@ -190,7 +191,7 @@ class Trainer(pl.Trainer):
     def _own_loggers(self, first_step: int) -> list[Logger]:
         if not self._logs:
             return []
-        return [MetricsCsv(self.folder / folders.METRICS, first_step), Events(self.folder, first_step)]
+        return [MetricsCsv(self.folder / METRICS, first_step), Events(self.folder, first_step)]
 
 
 class _ProgressBar(TQDMProgressBar):

@@ -13,7 +13,8 @@ from av.container import InputContainer
 from av.video.reformatter import VideoReformatter
 from numpy.typing import NDArray
 
-from prednext_lightning.video.container import VideoError, demux, open_video, plain_decode
+from prednext_lightning.errors import VideoError
+from prednext_lightning.video.container import demux, open_video, plain_decode
 from prednext_lightning.video.info import Indices, VideoInfo
 
 

@@ -8,22 +8,11 @@ import av
 from av.container import InputContainer
 from av.stream import Discard, Disposition
 
-from prednext_lightning.errors import InputError
+from prednext_lightning.errors import VideoError
 
 MAX_WIDTH, MAX_HEIGHT = 8192, 4320
 # FFmpeg compares padded sizes, hence the margin. The cap keeps it from decoding a huge frame while it opens the file.
 _DECODER_OPTIONS = {"max_pixels": str(MAX_WIDTH * MAX_HEIGHT * 11 // 10)}
-
-
-class VideoError(InputError):
-    """A video file that cannot be read, with the `reason` apart from the `path`."""
-
-    def __init__(self, path: str | Path, reason: str) -> None:
-        super().__init__(path, reason)
-        self.path, self.reason = path, reason
-
-    def __str__(self) -> str:
-        return f"{self.path}: {self.reason}"
 
 
 @contextmanager

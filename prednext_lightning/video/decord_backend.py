@@ -12,8 +12,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from prednext_lightning.errors import VideoError
 from prednext_lightning.video import av_backend
-from prednext_lightning.video.container import VideoError
 from prednext_lightning.video.info import Indices, VideoInfo
 
 CURE = "Use the av backend (--data.backend av)"

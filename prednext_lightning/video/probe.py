@@ -9,7 +9,8 @@ import numpy as np
 from av.container import InputContainer
 from av.sidedata.sidedata import Type as SideData
 
-from prednext_lightning.video.container import VideoError, demux, format_name, open_video, plain_decode, reading
+from prednext_lightning.errors import VideoError
+from prednext_lightning.video.container import demux, format_name, open_video, plain_decode, reading
 from prednext_lightning.video.info import Indices, VideoInfo
 from prednext_lightning.video.truncation import is_truncated
 

@@ -10,7 +10,8 @@ import safetensors.torch
 import torch
 
 from prednext_lightning import __version__
-from prednext_lightning.checkpoints import KEY, Provenance, check_version
+from prednext_lightning.checkpoints import KEY, Provenance
+from prednext_lightning.files import check_version
 from prednext_lightning.weights.saved import SavedBackbone
 
 FORMAT_VERSION = 1
@@ -37,7 +38,7 @@ def read_export(path: Path) -> SavedBackbone | None:
     if KEY not in metadata:
         return None
     header = json.loads(metadata[KEY])
-    check_version(header, FORMAT_VERSION, str(path))
+    check_version(header["format_version"], FORMAT_VERSION, path)
     trained_on = torch.tensor(np.frombuffer(base64.b64decode(header["trained_on"]), "<i8"))
     provenance = Provenance([], header["clip"], trained_on, header["history"])
     return SavedBackbone(str(path), header["backbone"], safetensors.torch.load_file(path), provenance)

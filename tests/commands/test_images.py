@@ -9,7 +9,11 @@ import torch.nn.functional as F
 from prednext_lightning import CIFAR10, Finetune, ImageFolder
 from prednext_lightning.backbones import CIFAR10Net
 from prednext_lightning.checkpoints import Checkpoint
+from prednext_lightning.commands.embed import embed
+from prednext_lightning.commands.energy import energy
+from prednext_lightning.commands.predict import predict
 from prednext_lightning.commands.run import run
+from prednext_lightning.commands.search import search
 from prednext_lightning.neurons import PLIF, named_neurons
 from tests import toy
 from tests.commands.shell import CPU, LAST, QUICK, prednext, results
@@ -81,6 +85,12 @@ def test_a_test_gives_the_best_epoch_beside_the_last_and_only_on_the_same_images
     prednext("report", out, "--out", tmp_path / "report", "--umap", "false")
     assert "Top-1, last epoch" in (tmp_path / "report/tables/results_classification.csv").read_text()
     assert len(list((tmp_path / "report/figures").glob("tau_p_*.png"))) == 1
+
+    labelled = predict(out / LAST, root / "test", tmp_path / "labels.csv", accelerator="cpu")
+    assert sum(f"/{each.classes[0]}/" in each.path[-9:] for each in labelled) == round(10 * found["top1"])
+    embed(out / LAST, root / "test", tmp_path / "images.npz", accelerator="cpu")
+    assert search(out / LAST, tmp_path / "images.npz", root / "test/b/3.png")[0].similarity == pytest.approx(1)
+    assert energy(out / LAST, root / "test", sample=1)[0].multiply_accumulates == 4 * 32 * 32 * 2 * 27
 
     (root / "test/a/0.png").unlink()
     prednext("test", "--ckpt_path", out / LAST, *data, root)

@@ -110,7 +110,7 @@ def test_bad_files_are_named_and_left_out(firing, shapes, tmp_path, caplog):
         ("search {firing} {embedded} {shapes}", "is a folder"),
         ("embed {firing} {shapes} --out {embedded}", "exists"),
         ("embed {firing} {shapes} --devices 0", "devices"),
-        ("embed {firing} nowhere", "no video or folder"),
+        ("embed {firing} nowhere", "no file or folder"),
         ("embed {firing} .", "no videos"),
         ("embed nothing.ckpt {shapes}", "no checkpoint file"),
         ("energy nothing.ckpt {shapes}", "no file"),
