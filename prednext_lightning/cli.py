@@ -1,12 +1,14 @@
 """The `prednext` command: it picks a subcommand, and reports errors in one line. Only the subcommand loads torch."""
 
 import argparse
+import gc
 import importlib
 import logging
 import os
 import sys
 import warnings
 from collections.abc import Sequence
+from types import ModuleType
 
 from prednext_lightning import __version__
 from prednext_lightning.errors import InputError, TrainingError
@@ -39,18 +41,29 @@ _IDLE_NOTICES = ("Tip:", "TPU available", "to estimate number of stepping")
 
 def main(args: Sequence[str] | None = None) -> None:
     """Run `prednext` with these arguments, or with the process's own."""
-    args = list(sys.argv[1:] if args is None else args)
-    command = _parser().parse_args(args[:1]).command
+    words = list(sys.argv[1:] if args is None else args)
+    command = _parser().parse_args(words[:1]).command
     _show_notices()
+    load = _import_for_good if args is None else importlib.import_module
     try:
         if command in _LIGHTNING_COMMANDS:
-            importlib.import_module("prednext_lightning.commands.run").run(args)
+            load("prednext_lightning.commands.run").run(words)
         else:
-            function = getattr(importlib.import_module(f"prednext_lightning.commands.{command}"), command)
-            importlib.import_module("prednext_lightning.commands.arguments").call(function, args[1:])
+            function = getattr(load(f"prednext_lightning.commands.{command}"), command)
+            load("prednext_lightning.commands.arguments").call(function, words[1:])
     except (InputError, TrainingError, OSError) as error:
         print(f"prednext {command}: error: {error}", file=sys.stderr)
         raise SystemExit(2 if isinstance(error, InputError) else 1) from None
+
+
+def _import_for_good(name: str) -> ModuleType:
+    """The garbage collector would spend a quarter of the start-up on the libraries' objects, which never die."""
+    gc.disable()
+    try:
+        return importlib.import_module(name)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _parser() -> argparse.ArgumentParser:

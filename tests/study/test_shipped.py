@@ -12,6 +12,7 @@ from prednext_lightning.report import paper
 from prednext_lightning.report.manifest import Manifest
 from prednext_lightning.report.runs import read_runs
 from prednext_lightning.study.file import Study, read_overlay
+from tests.images import write_images
 from tests.study.toy_data import TINY, write_imagenet, write_yaml
 
 ALL_ROWS = bool(os.environ.get("PREDNEXT_TEST_ALL_ROWS"))
@@ -80,6 +81,19 @@ def test_a_shipped_study_runs_and_departs_from_the_paper_only_where_it_is_shrunk
     if name == "table5":
         with (own / "report/tables/results_retrieval_on_hmdb51_split_1.csv").open() as file:
             assert [row["Method"] for row in csv.DictReader(file)] == [row.name for row in rows]
+
+
+@pytest.mark.parametrize(
+    ("name", "row"),
+    [("small_video", "No pretraining"), ("small_sequence", "S-LIF"), ("small_collapse", "Same-view alone")],
+)
+def test_a_small_study_runs(name, row, roots, tmp_path, monkeypatch):
+    monkeypatch.setenv("PREDNEXT_KERNELS", "reference")
+    root = f"cifar10={write_images(tmp_path / 'images')}" if name == "small_sequence" else f"ucf101={roots['ucf101']}"
+    overlay = write_yaml(tmp_path / "tiny.yaml", {"network": "--model.backbone.width 2"})
+    options = ["--options", "--config cpu --trainer.max_steps 1", "--seeds", "0", "--report", "false"]
+    main(["study", name, overlay, f"--root.{root}", "--rows", row, *options, "--out", str(tmp_path)])
+    assert [run.name for run in read_runs([tmp_path / f"{name}-tiny"])[0]] == [row]
 
 
 @pytest.mark.parametrize("name", ROWS)
