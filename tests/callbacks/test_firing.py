@@ -71,6 +71,6 @@ def test_warns_once_of_the_first_silent_layer():
     model = Model()
     for name, neuron in named_neurons(model.backbone).items():
         neuron.v_threshold = 1e3 if name.startswith(("layer2.1", "layer3", "layer4")) else 0.5
-    with pytest.warns(SilentLayerWarning, match=r"layer2\.1\.sn1 .* v_threshold") as caught:
+    with pytest.warns(SilentLayerWarning, match=r"layer2\.1\.sn1, .* v_threshold") as caught:
         fit(model, [FiringRates(every_n_steps=1)], 3)
     assert sum(each.category is SilentLayerWarning for each in caught) == 1

@@ -12,7 +12,7 @@ import pytest
 import torch
 from torch.utils.data import DataLoader
 
-from prednext_lightning.data import Augmentation, ClipRequest, VideoFolder, machine, samples
+from prednext_lightning.data import Augmentation, ClipRequest, VideoFolder, machine, video_samples
 from prednext_lightning.data.buffers import Lender
 from prednext_lightning.errors import InputError
 from prednext_lightning.video import VideoError
@@ -138,7 +138,7 @@ def test_too_many_failures_stop_training_with_a_clean_message(root, spoilt):
     data = ready(VideoFolder(root, **SMALL | {"num_workers": 1}))
     for name in TRAIN[:spoilt]:
         spoil(root / name)
-    with pytest.raises(InputError, match=r"^Too many videos failed.*\.mp4 \(unreadable[^\n]*$"):
+    with pytest.raises(InputError, match=r"^Too many files failed.*\.mp4 \(unreadable[^\n]*$"):
         epoch(data)
 
 
@@ -240,8 +240,8 @@ def run_rank(rank, root, out):
     found = {"train": epoch(data), "test": batches(ready(data, "test"), data.test_dataloader())}
     found["summary"] = data.summary()["splits"]["test"]
     if rank == 1:
-        samples.fill_clips = Mock(side_effect=VideoError("a.mp4", "the disk is gone"))
-    with pytest.raises(InputError, match="Too many videos failed"):
+        video_samples.fill_clips = Mock(side_effect=VideoError("a.mp4", "the disk is gone"))
+    with pytest.raises(InputError, match="Too many files failed"):
         epoch(ready(data))
     data.trainer = Mock(lightning_module=None, **{"strategy.root_device": "cpu"})
     data.root = put(out / f"node{rank}", TRAIN[rank:])
