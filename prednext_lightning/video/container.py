@@ -30,7 +30,7 @@ def reading(path: str | Path) -> Iterator[None]:
 def open_video(path: str | Path) -> Iterator[tuple[InputContainer, av.VideoStream]]:
     """Open a file and its main video stream, set to decode on the calling thread alone."""
     url = f"file:{Path(path).absolute()}"  # FFmpeg would take what precedes a colon for a protocol
-    with reading(path), av.open(url, metadata_errors="ignore", options=_DECODER_OPTIONS) as container:
+    with reading(path), av.open(url, options=_DECODER_OPTIONS) as container:
         stream = container.streams.best("video")
         if not isinstance(stream, av.VideoStream) or stream.disposition & Disposition.attached_pic:
             raise VideoError(path, "no video stream")
@@ -54,7 +54,7 @@ def open_video(path: str | Path) -> Iterator[tuple[InputContainer, av.VideoStrea
 
 def _stated_size(url: str, index: int) -> tuple[int, int]:
     """A stream's width and height, read with every decoder shut out, since one that meets the cap forgets them."""
-    with av.open(url, metadata_errors="ignore", options={"codec_whitelist": "none"}) as container:
+    with av.open(url, options={"codec_whitelist": "none"}) as container:
         stream = container.streams[index]
         return (stream.width, stream.height) if isinstance(stream, av.VideoStream) else (0, 0)
 

@@ -94,7 +94,7 @@ def audio_only(path):
 
 def plain_frames(path):
     """The oracle: every picture of a plain PyAV decode, upright, as `[N, 3, H, W]`."""
-    with av.open(str(path), metadata_errors="ignore") as file:
+    with av.open(str(path)) as file:
         frames = file.decode(file.streams.best("video"))
         pictures = [np.rot90(f.to_ndarray(format="rgb24", threads=1), f.rotation // 90) for f in frames]
     return np.stack(pictures).transpose(0, 3, 1, 2)
