@@ -140,7 +140,8 @@ class Finetune(Trainable):
     def on_test_start(self) -> None:
         self.begin_results({"clips": self.test_clips}, self.allow_seen_videos)
         best = (self.provenance.history or [{}])[-1].get("best")
-        if best and self.datamodule is not None and best["test_set"] == self.digest_of("test"):
+        same_clips = self.datamodule is not None and dict(self.datamodule.clip) == self.provenance.clip
+        if best and same_clips and best["test_set"] == self.digest_of("test"):
             self.results |= {"best_top1": best["top1"], "best_epoch": best["epoch"]}
 
     def test_step(self, batch: EvalBatch, batch_idx: int) -> dict[str, Tensor]:

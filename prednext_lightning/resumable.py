@@ -56,9 +56,11 @@ def _refuse_another_run(saved: dict[str, Any], now: dict[str, Any]) -> None:
         if option.rpartition(".")[2] not in _FREE_ON_RESUME and (option, new) != ("model.pretrained", None):
             faults[option] = f"{option} was {old} and is now {new}"
     if faults:
+        has_backbone = "pretrained" in now["model"]["init_args"]
+        how = "from these weights with --model.pretrained" if has_backbone else "without --ckpt_path"
         raise InputError(
             f"A resumed run must keep its settings, but {'; '.join(faults.values())}. Repeat the first command's "
-            "options, or start a new run from these weights with --model.pretrained."
+            f"options, or start a new run {how}."
         )
 
 

@@ -78,14 +78,21 @@ def check(value: Any) -> None:
             check(item)
 
 
-def differences(old: Any, new: Any, name: str = "") -> Iterator[tuple[str, Any, Any]]:
-    """The dotted name, old value and new value of every setting in which two plain descriptions differ."""
+def differences(old: Any, new: Any, name: str = "", is_argument: bool = False) -> Iterator[tuple[str, Any, Any]]:
+    """The dotted name, old value and new value of every setting in which two plain descriptions differ.
+
+    A setting that only one of them has does not count, since a release may add some. A key of a dict that was given as
+    an argument does.
+    """
     if isinstance(old, list | tuple) and isinstance(new, list | tuple) and len(old) == len(new):
         old, new = dict(enumerate(old)), dict(enumerate(new))
     if isinstance(old, dict) and isinstance(new, dict) and old.get("class_path") == new.get("class_path"):
-        for key in filter(new.__contains__, old):
-            inner = name if key == "init_args" else f"{name}.{key}".lstrip(".")
-            yield from differences(old[key], new[key], inner)
+        is_spec = "class_path" in old
+        if is_spec:
+            old, new = old.get("init_args", {}), new.get("init_args", {})
+        for key in old | new if is_argument and not is_spec else filter(new.__contains__, old):
+            values = old.get(key, "unset"), new.get(key, "unset")
+            yield from differences(*values, f"{name}.{key}".lstrip("."), is_argument or is_spec)
     elif old != new:
         old, new = (value.get("class_path", value) if isinstance(value, dict) else value for value in (old, new))
         yield name, old, new

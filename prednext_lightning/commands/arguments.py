@@ -105,33 +105,41 @@ def glance(args: Sequence[str], keys: Sequence[str]) -> dict[str, Any]:
     class Note(argparse.Action):
         def __call__(self, parser: Any, namespace: Any, value: Any, option_string: Any = None) -> None:
             if option_string in _CONFIG_FLAGS:
-                found.update(_flatten(_read_yaml(Path(value))))
+                found.update(_settings_in(Path(value)))
             elif self.dest in _CLASSES and value.startswith("{"):
                 found.update(_flatten(parse_yaml(value.encode(), option_string), self.dest))
             elif self.dest in _CLASSES and Path(value).is_file():
-                found.update(_flatten(_read_yaml(Path(value)), self.dest))
+                found.update(_settings_in(Path(value), self.dest))
             else:
                 found[self.dest] = None if value == "null" else value
 
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False, prog="prednext")
     parser.add_argument(*_CONFIG_FLAGS, action=Note)
     for key in {*keys, *_CLASSES}:
-        parser.add_argument(*{f"--{key}", f"--{key.replace('.', '.init_args.')}"}, dest=key, action=Note)
-    parser.parse_known_args(args)
+        parser.add_argument(f"--{key}", dest=key, action=Note)
+    words = (word.partition("=") for word in args)
+    parser.parse_known_args([(_short(flag) if flag[:2] == "--" else flag) + "".join(rest) for flag, *rest in words])
     return {key: found.get(key) for key in keys}
 
 
-def _read_yaml(path: Path) -> dict[str, Any]:
+def _short(name: str) -> str:
+    """An option's name without the parts that may be left out."""
+    return ".".join(part for part in name.split(".") if part not in ("", "init_args", "class_path"))
+
+
+def _settings_in(path: Path, name: str = "") -> Iterator[tuple[str, Any]]:
     options = parse_yaml(path.read_bytes(), str(path))
     if not isinstance(options, dict):
         raise InputError(f"{path} holds no options. A config is `name: value` lines, as --print_config shows them.")
-    return options
+    return _flatten(options, name, path.parent)
 
 
-def _flatten(value: Any, name: str = "") -> Iterator[tuple[str, Any]]:
-    if not isinstance(value, dict):
-        yield name, value
-        return
-    for key, item in value.items():
-        parts = [part for part in f"{name}.{key}".split(".") if part not in ("", "init_args", "class_path")]
-        yield from _flatten(item, ".".join(parts))
+def _flatten(options: dict[str, Any], name: str, folder: Path = Path()) -> Iterator[tuple[str, Any]]:
+    for key, value in options.items():
+        inner = _short(f"{name}.{key}")
+        if isinstance(value, dict):
+            yield from _flatten(value, inner, folder)
+        elif inner != name and inner in _CLASSES and isinstance(value, str) and (folder / value).is_file():
+            yield from _settings_in(folder / value, inner)
+        else:
+            yield inner, value

@@ -223,7 +223,8 @@ class TD3(Resumable):
         self.explorer.step(self.act(self.explorer.observation, noise))
         with self._full_precision():
             losses = self.update(rng)
-        if (step + 1) % self.trainer.log_every_n_steps == 0:  # type: ignore[attr-defined]
+        log_every = self.trainer.log_every_n_steps  # type: ignore[attr-defined]
+        if log_every and (step + 1) % log_every == 0:
             self._record({name: loss.item() for name, loss in losses.items()}, step)
         if (step + 1) % self.settings.evaluate_every == 0 or step + 1 == self.trainer.max_steps:
             score = statistics.fmean(self.returns(self.settings.evaluation_episodes, Stream.EVALUATION))

@@ -30,13 +30,20 @@ def _no_compiling(monkeypatch):
     [
         ("--config cifar10 --model.backbone.neuron PLIF", (3, 1, False)),
         ("--config cifar10 --model.backbone.stem standard", (7, 0.5, False)),
-        ("--config imagenet --data.size 32 --model.backbone SpikingResNet", (7, 1, False)),
+        ("--config cifar10 --model.backbone.init_args.stem=standard", (7, 0.5, False)),
         ("--config cifar10 --model.backbone CIFAR10NetSeq --model.backbone.neuron IF", (3, 1, True)),
+        ("--config cifar10 --config sub/outer.yaml", (3, 1, True)),
+        ("--config imagenet --data.size 32 --model.backbone SpikingResNet", (7, 1, False)),
         ("--config cifar10 --model.backbone CIFAR10NetSeq --model.backbone.neuron.reset hard", (3, 1, False)),
     ],
 )
 def test_stem_threshold_and_reset_follow_the_task_unless_given(options, expected, tmp_path, monkeypatch):
     root = write_cifar(tmp_path, monkeypatch) if "cifar10" in options else write_images(tmp_path)
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "sub").mkdir()
+    (tmp_path / "sub/outer.yaml").write_text("model: {class_path: Finetune, init_args: {backbone: network.yaml}}")
+    (tmp_path / "sub/network.yaml").write_text("{class_path: CIFAR10NetSeq, init_args: {neuron: neuron.yaml}}")
+    (tmp_path / "sub/neuron.yaml").write_text("class_path: prednext_lightning.neurons.PLIF")
     args = ["fit", "--model", "Finetune", *options.split(), "--model.backbone.width", "2", "--data.root", str(root)]
     cli = run([*args, *QUICK, *CPU, "--trainer.max_steps", "1", "--trainer.default_root_dir", str(tmp_path / "run")])
     backbone = Finetune.load_from_checkpoint(tmp_path / "run" / LAST).backbone
@@ -92,6 +99,8 @@ def test_a_test_gives_the_best_epoch_beside_the_last_and_only_on_the_same_images
     assert search(out / LAST, tmp_path / "images.npz", root / "test/b/3.png")[0].similarity == pytest.approx(1)
     assert energy(out / LAST, root / "test", sample=1)[0].multiply_accumulates == 4 * 32 * 32 * 2 * 27
 
+    prednext("test", "--ckpt_path", out / LAST, *data, root, "--data.frames", 2)
+    assert "best_top1" not in results(out)
     (root / "test/a/0.png").unlink()
     prednext("test", "--ckpt_path", out / LAST, *data, root)
     assert "best_top1" not in results(out)

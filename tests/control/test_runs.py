@@ -118,3 +118,13 @@ def test_a_mujoco_task_resumes_in_mid_episode(env, tmp_path):
         toy.trainer(tmp_path / folder, max_steps=steps).fit(model, ckpt_path="last")
         experience.append(model.explorer.state_dict())
     toy.assert_same_state(*experience[1:])
+
+
+@pytest.mark.parametrize(
+    ("options", "change"),
+    [({}, "was 5 and is now unset"), ({"max_episode_steps": 5, "actions": "bounded"}, "actions was unset")],
+)
+def test_a_resume_refuses_an_added_or_dropped_option_of_the_environment(options, change, tmp_path):
+    toy.trainer(tmp_path, max_steps=1, log_every_n_steps=0).fit(small_td3(env_options={"max_episode_steps": 5}))
+    with pytest.raises(InputError, match=f"{change}.*without --ckpt_path"):
+        toy.trainer(tmp_path, max_steps=2).fit(small_td3(env_options=options), ckpt_path="last")
