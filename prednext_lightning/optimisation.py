@@ -35,8 +35,11 @@ class Optimisation:
         """The settings that apply."""
         return {name: value for name, value in asdict(self).items() if value is not None}
 
-    def configure(self, model: nn.Module, total_steps: float) -> OptimizerLRSchedulerConfig:
-        """What `configure_optimizers` returns. Biases, BatchNorm and time constants take no weight decay."""
+    def configure(self, model: nn.Module, total_steps: float, clips: bool = False) -> OptimizerLRSchedulerConfig:
+        """What `configure_optimizers` returns. Biases, BatchNorm and time constants take no weight decay.
+
+        `clips` says that the gradients will be clipped, which Lightning's mixed precision refuses a fused optimiser.
+        """
         if not 0 <= total_steps < math.inf:
             raise InputError("The cosine schedule needs an end. Set --trainer.max_epochs or --trainer.max_steps.")
         trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
@@ -46,7 +49,9 @@ class Optimisation:
         ]
         optimizer: torch.optim.Optimizer
         if self.sgd_momentum is None:
-            optimizer = torch.optim.AdamW(groups, lr=self.lr, foreach=True)
+            # On the CPU, `foreach` is only a loop, with a temporary tensor for each operation.
+            fused = not clips and all(parameter.is_cpu for parameter in trained)
+            optimizer = torch.optim.AdamW(groups, lr=self.lr, foreach=not fused, fused=fused)
         else:
             optimizer = torch.optim.SGD(groups, lr=self.lr, momentum=self.sgd_momentum, foreach=True)
         scheduler = LambdaLR(optimizer, lambda step: warmup_cosine(step, int(total_steps), self.warmup))

@@ -47,7 +47,8 @@ class Trainable(Resumable, Task):
         return hashlib.sha256(contents).hexdigest()[:8]
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
-        return self.optimisation.configure(self, self.trainer.estimated_stepping_batches)
+        steps, clips = self.trainer.estimated_stepping_batches, bool(self.trainer.gradient_clip_val)
+        return self.optimisation.configure(self, steps, clips)
 
     def log_losses(self, losses: dict[str, Tensor]) -> None:
         """Log each loss as its mean over ranks, per step and per epoch. One that is not finite stops every rank."""

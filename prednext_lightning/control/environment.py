@@ -22,7 +22,7 @@ def open_environment(name: str, options: Mapping[str, Any] | None) -> Any:
             env = gymnasium.make(name, **(options or {}))
     except (gymnasium.error.Error, ImportError, TypeError) as error:
         lacks_mujoco = "mujoco is not installed" in str(error).lower()
-        reason = "it needs MuJoCo. Run: pip install 'prednext_lightning[mujoco]'" if lacks_mujoco else error
+        reason = "it needs MuJoCo. Run: pip install 'gymnasium[mujoco]'" if lacks_mujoco else error
         raise InputError(f"Cannot open the environment {name}: {reason}") from None
     actions = env.action_space
     if not (isinstance(actions, spaces.Box) and np.issubdtype(actions.dtype or int, np.floating)):

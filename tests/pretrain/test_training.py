@@ -84,7 +84,7 @@ def test_a_last_batch_of_one_and_fewer_videos_than_a_batch_both_train(videos, st
 
 
 def test_one_video_is_refused(tmp_path):
-    with pytest.raises(InputError, match="needs 2 videos"):
+    with pytest.raises(InputError, match="needs 2 samples"):
         toy.trainer(tmp_path).fit(toy.objective(), toy.ToyData(range(1)))
 
 
@@ -92,3 +92,10 @@ def test_the_epochs_default_to_the_data_sets_recipe(tmp_path):
     trainer = toy.trainer(tmp_path, max_epochs=None)
     trainer.fit(toy.objective(), toy.ToyData())
     assert trainer.current_epoch == toy.ToyData.pretrain_epochs
+
+
+def test_gradients_are_clipped_under_mixed_precision(tmp_path):
+    model = toy.objective()
+    options = {"precision": "bf16-mixed", "gradient_clip_val": 1e-3, "gradient_clip_algorithm": "value"}
+    toy.trainer(tmp_path, max_steps=1, **options).fit(model, toy.ToyData())
+    assert model.backbone.conv1.weight.grad.abs().max() == pytest.approx(1e-3)
