@@ -33,9 +33,9 @@ def test_a_checkpoint_alone_gives_the_model_classes_and_clips(finetuned, shapes,
     assert (tmp_path / "config_test.yaml").exists()
 
 
-def test_options_beside_a_checkpoint_apply(finetuned, shapes, tmp_path):
+def test_options_beside_a_checkpoint_apply_even_before_their_class(finetuned, shapes, tmp_path):
     options = ["--model.test_clips", "1", "--data.frames", "2", "--model.backbone.neuron.v_threshold", "0.4"]
-    prednext("test", "--ckpt_path", finetuned / LAST, *folder_data(shapes), *options, out=tmp_path)
+    prednext("test", "--ckpt_path", finetuned / LAST, *options, *folder_data(shapes), out=tmp_path)
     scores = results(tmp_path)
     assert (scores["clips"], scores["clip"]["frames"], scores["clip"]["size"]) == (1, 2, 16)
     assert scores["model"]["init_args"]["backbone"]["init_args"]["neuron"]["init_args"]["v_threshold"] == 0.4
@@ -112,6 +112,7 @@ def test_with_no_folder_given_each_fit_gets_its_own_and_last_finds_it(shapes, tm
         ("fit --model SimCLR {data} --trainer.overfit_batches 1", "overfit_batches"),
         ("fit --model SimCLR --model.temperature 0 {data}", "temperature must be above 0"),
         ("fit --model SimCLR", "--data is missing"),
+        ("fit --model SimCLR --data.root videos", "--data is missing"),
         ("fit {data}", "model"),
         ("fit --config simclrr {data}", "shipped config"),
         ("fit --model Retrieval {data}", "prednext test"),
