@@ -10,10 +10,13 @@ import time
 from collections import Counter
 from typing import Any
 
+from lightning.pytorch.loops import _FitLoop
+
 from prednext_lightning.callbacks import default_monitors, firing
 from prednext_lightning.commands.run import run
 from prednext_lightning.trainable import Trainable
 
+_EPOCH = ("on_advance_start", "advance", "on_advance_end")
 _INSIDE_THE_STEP = ("on_before_zero_grad", "on_before_backward", "on_after_backward", "on_before_optimizer_step")
 
 
@@ -33,14 +36,16 @@ def main() -> None:
     # These two run inside the step, where no hook's timer reaches.
     time_method(firing._Counter, "observe")
     time_method(Trainable, "log_losses")
+    for part in _EPOCH:  # The profiler's own epoch leaves out the hooks at its end, where kNN and saving are.
+        time_method(_FitLoop, part)
     durations = run(["fit", *sys.argv[1:], "--trainer.profiler", "simple"]).trainer.profiler.recorded_durations
 
     def profiled(*parts: str) -> float:
         return sum(sum(times) for action, times in durations.items() if any(part in action for part in parts))
 
-    training = profiled("run_training_epoch")
+    training = sum(timed[part] for part in _EPOCH)
     work = profiled(".optimizer_step", "train_dataloader_next", "on_after_batch_transfer")
-    work -= timed.total() + profiled(*_INSIDE_THE_STEP)
+    work -= timed["observe"] + timed["log_losses"] + profiled(*_INSIDE_THE_STEP)
     seconds = Counter(
         {type(each).__name__: profiled(f"[Callback]{type(each).__name__}.") for each in default_monitors()}
     )

@@ -6,8 +6,11 @@ data:
 options: --data.size 32 --data.frames 4 --data.stride 8 --data.batch_size 32
 network: --model.backbone SEWResNet --model.backbone.width 16
 pretrain: --trainer.max_epochs 8
+retrieve: --model.clips 3
 pretrain_on: ucf101
+retrieve_on: ucf101
 rows:
+  No pretraining: {pretrain_on: null}
   MoCo: {pretrain: --config moco}
   MoCo + PredNext: {pretrain: --config moco --config prednext}
   BYOL: {pretrain: --config byol}
@@ -18,3 +21,12 @@ rows:
   Barlow Twins + PredNext: {pretrain: --config barlow_twins --config prednext}
   Cross-view alone: {pretrain: --config simsiam --config prednext --model.auxiliary.alpha 1}
   Same-view alone: {pretrain: --config simsiam --config prednext --model.auxiliary.alpha 1 --model.auxiliary.cross_view false}
+  # SimSiam's projector ends in a BatchNorm, which holds the spread at 1 whatever it is given. SimCLR's does not.
+  Cross-view alone, plain projector: {pretrain: --config simclr --config prednext --model.auxiliary.alpha 1}
+  Same-view alone, plain projector:
+    pretrain: --config simclr --config prednext --model.auxiliary.alpha 1 --model.auxiliary.cross_view false
+  Same-view alone, 32 epochs:
+    pretrain: >-
+      --config simsiam --config prednext --model.auxiliary.alpha 1 --model.auxiliary.cross_view false
+      --trainer.max_epochs 32
+  MoCo, 32 epochs: {pretrain: --config moco --trainer.max_epochs 32}
