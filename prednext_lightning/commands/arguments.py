@@ -59,8 +59,13 @@ def call(function: Callable[..., Any], args: Sequence[str]) -> Any:
         is_path = Path in (kind, *get_args(kind)) and str not in get_args(kind)
         parser.add_argument(name, type=_path if is_path else _text, nargs="+" if many else None, help=helps.get(name))
     parser.add_function_arguments(function, as_group=False, sub_configs=True, skip=set(positional))
+    args = with_config_paths(args)
+    classes = glance(args, ["data"]) if "data" in parameters else {}
+    words: list[str] = []
+    for word in args:
+        words += [*classes_before(word, words, classes), word]
     with building():
-        options = parser.instantiate(parser.parse_args(with_config_paths(args)))
+        options = parser.instantiate(parser.parse_args(words))
     return function(**{name: options[name] for name in parameters})
 
 
@@ -120,6 +125,18 @@ def glance(args: Sequence[str], keys: Sequence[str]) -> dict[str, Any]:
     words = (word.partition("=") for word in args)
     parser.parse_known_args([(_short(flag) if flag[:2] == "--" else flag) + "".join(rest) for flag, *rest in words])
     return {key: found.get(key) for key in keys}
+
+
+def classes_before(word: str, earlier: Sequence[str], classes: dict[str, str | None]) -> list[str]:
+    """The classes that `word` needs and `earlier` lacks. The parser takes --data.root only after --data."""
+    flag, named = word.replace(".init_args", "").partition("=")[0], []
+    for key, name in classes.items():
+        is_inside = flag.startswith(f"--{key}.") and flag not in (f"--{key}.help", f"--{key}.class_path")
+        if is_inside and not glance(earlier, [key])[key]:
+            if name is None and not flag.endswith(".help"):
+                raise InputError(f"--{key} is missing. It names the class that {flag} belongs to.")
+            named += [f"--{key}", name] if name else []
+    return named
 
 
 def _short(name: str) -> str:

@@ -9,7 +9,7 @@ from typing import Any
 
 import prednext_lightning
 from prednext_lightning import backbones, neurons
-from prednext_lightning.commands.arguments import glance
+from prednext_lightning.commands.arguments import classes_before, glance
 from prednext_lightning.errors import InputError
 from prednext_lightning.neurons.template import applicable
 
@@ -35,7 +35,7 @@ def joined(saved: Sequence[str], given: Sequence[str]) -> list[str]:
         args += ["--model", "{init_args: {backbone: {init_args: {neuron: null}}}}"]
     classes = glance(given, ["model", "data"]) | _DEFAULTS
     for word in given:
-        args += _classes_before(word, args, classes)
+        args += classes_before(word, args, classes)
         # SpikingJelly has classes of the same names, which would make ours ambiguous once it is imported.
         is_ours = args[-1:] == [f"--{_BACKBONE}"] and word in backbones.__all__
         args.append(f"{backbones.__name__}.{word}" if is_ours else word)
@@ -51,18 +51,6 @@ def class_of(args: Sequence[str], key: str, home: ModuleType = prednext_lightnin
         return getattr(home, name, None)
     with suppress(ImportError, AttributeError, ValueError):  # The parser says what is wrong with it.
         return pkgutil.resolve_name(name)
-
-
-def _classes_before(word: str, earlier: Sequence[str], classes: dict[str, str | None]) -> list[str]:
-    """The classes that `word` needs and `earlier` lacks. The parser takes --data.root only after --data."""
-    flag, named = word.replace(".init_args", "").partition("=")[0], []
-    for key, name in classes.items():
-        is_inside = flag.startswith(f"--{key}.") and flag not in (f"--{key}.help", f"--{key}.class_path")
-        if is_inside and not glance(earlier, [key])[key]:
-            if name is None and not flag.endswith(".help"):
-                raise InputError(f"--{key} is missing. It names the class that {flag} belongs to.")
-            named += [f"--{key}", name] if name else []
-    return named
 
 
 def _recipe(args: Sequence[str], neuron_args: Sequence[str]) -> list[str]:

@@ -23,7 +23,7 @@ def test_check_reports_on_a_messy_folder(tmp_path, capsys):
     }
     root, out = put(tmp_path / "videos", files), tmp_path / "out"
     clip = ["--data.frames", "3", "--data.stride", "2", "--data.augmentation.flip", "0"]
-    main(["check", "--data", "VideoFolder", "--data.root", str(root), *clip, "--out", str(out)])
+    main(["check", "--data.root", str(root), "--data", "VideoFolder", *clip, "--out", str(out)])
 
     printed = " ".join(capsys.readouterr().out.replace(f"{root}/", "").split())
     assert f"class train test {ODD} 2 0 walk 2 1 swim 0 1 usable 4 2" in printed
