@@ -30,7 +30,8 @@ class Retrieval(Task):
 
     Args:
         backbone: The network. Unset, it is the one saved in `pretrained`.
-        pretrained: Any checkpoint of this package. Unset, the backbone is scored as it is given.
+        pretrained: Any checkpoint of this package. Unset, the backbone is scored as it is given, but not before
+            its BatchNorm has seen data.
         clips: Evenly spaced clips of each video.
         frames: If set, a video is instead one clip of this many frames, spread over its whole length.
         allow_seen_videos: Score even test videos that the checkpoint or an ancestor trained on, or
@@ -63,6 +64,7 @@ class Retrieval(Task):
     def on_test_start(self) -> None:
         sampling = {"clips": self.clips} if self.frames is None else {"frames": self.frames}
         self.begin_results(sampling, self.allow_seen_videos, gallery=True)
+        self._refuse_unsettled()
         self._banks = [
             FeatureBank(len(loader.dataset), self.backbone.out_features, self.device, self.dtype)
             for loader in self.trainer.test_dataloaders  # type: ignore[union-attr]
@@ -85,3 +87,12 @@ class Retrieval(Task):
         recall.update(gallery_labels[found], labels)
         self.results["gallery_videos"] = len(gallery)
         self.report(recall)
+
+    def _refuse_unsettled(self) -> None:
+        """Under BatchNorm's initial statistics hardly a neuron fires, and any method would beat that baseline."""
+        variances = [buffer for name, buffer in self.backbone.named_buffers() if name.endswith("running_var")]
+        if variances and not self.provenance.history and all((each == 1).all() for each in variances):
+            raise InputError(
+                "This backbone's BatchNorm has seen no data, so its score would be far too low. Give "
+                "--model.pretrained. For a baseline of random weights, first pretrain for 40 steps with --model.lr 0."
+            )

@@ -4,6 +4,7 @@ import torch
 
 from prednext_lightning import Retrieval, neighbours
 from prednext_lightning.data.order import Visit
+from prednext_lightning.errors import InputError
 from prednext_lightning.specs import Recorded
 from tests import toy
 
@@ -59,3 +60,8 @@ def test_an_unscored_video_is_no_neighbour():
         torch.tensor([2, 1, 0]), torch.tensor([[2.0], [1], [0]]), torch.tensor([7, 8, 9]), torch.tensor([1, 0, 1]) > 0
     )
     assert [part.flatten().tolist() for part in bank.finish()] == [[0, 2], [9, 7], [0, 2]]
+
+
+def test_a_network_whose_batch_norm_has_seen_nothing_is_refused(tmp_path):
+    with pytest.raises(InputError, match="BatchNorm has seen no data"):
+        toy.trainer(tmp_path).test(Retrieval(toy.SEWResNet(width=2)), datamodule=toy.ToyData())

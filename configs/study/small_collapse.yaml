@@ -10,7 +10,8 @@ retrieve: --model.clips 3
 pretrain_on: ucf101
 retrieve_on: ucf101
 rows:
-  No pretraining: {pretrain_on: null}
+  # At a learning rate of 0 only BatchNorm's statistics settle, which retrieval needs.
+  Random weights: {pretrain: --config simclr --model.lr 0 --trainer.max_epochs 3}
   MoCo: {pretrain: --config moco}
   MoCo + PredNext: {pretrain: --config moco --config prednext}
   BYOL: {pretrain: --config byol}

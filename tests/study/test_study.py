@@ -117,8 +117,8 @@ def test_an_edit_to_a_users_class_or_to_the_weights_makes_a_new_run(planned, tmp
 def test_sigterm_during_a_test_stops_the_study_after_it(run, tmp_path, monkeypatch):
     monkeypatch.setattr(Retrieval, "on_test_epoch_start", lambda self: signal.raise_signal(signal.SIGTERM))
     with pytest.raises(SystemExit, match="143"):
-        run({"pretrain_on": None, "retrieve_on": "ucf101"}, seeds="0,1")
-    assert len(list(tmp_path.glob("runs/*"))) == 1
+        run({"retrieve_on": "ucf101"}, seeds="0,1")
+    assert len(list(tmp_path.glob("runs/*-retrieve-*"))) == 1
 
 
 def test_a_failure_stops_only_what_builds_on_it(run, tmp_path):
