@@ -72,6 +72,8 @@ class Finetune(Trainable):
         self.test_clips = test_clips
         self.allow_seen_videos = allow_seen_videos
         self.head: nn.Module | None = None
+        # The head is drawn later, from here on: DDP reseeds in between, so the number of ranks would change it.
+        self._random_state = torch.get_rng_state()
 
     @property
     def classes(self) -> list[str]:
@@ -99,12 +101,14 @@ class Finetune(Trainable):
     def setup(self, stage: str) -> None:
         if stage == TrainerFn.FITTING:
             data = self.trainer.datamodule  # type: ignore[attr-defined]
-            self._follow_recipe(data)
             classes = list(getattr(data, "classes", []))
             if len(classes) < 2:
                 raise InputError(f"Finetune needs a data module with two classes or more, and got {classes}.")
-            if classes != self.classes:
-                self._new_head(classes)
+            with torch.random.fork_rng(devices=[]):
+                torch.set_rng_state(self._random_state)
+                self._follow_recipe(data)
+                if classes != self.classes:
+                    self._new_head(classes)
         super().setup(stage)
 
     def adopt(self, checkpoint: Checkpoint) -> None:

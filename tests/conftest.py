@@ -18,3 +18,9 @@ def real_data():
     if not os.environ.get("PREDNEXT_TEST_DATA"):
         pytest.skip("PREDNEXT_TEST_DATA is not set")
     return Path(os.environ["PREDNEXT_TEST_DATA"])
+
+
+@pytest.fixture(scope="module", autouse=True)
+def no_earlier_seed():
+    """`seed_everything` leaves its seed in the environment, where the next file's tests would find it."""
+    os.environ.pop("PL_GLOBAL_SEED", None)

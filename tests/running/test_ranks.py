@@ -21,7 +21,7 @@ def many(request, tmp_path_factory):
     folder, ranks = tmp_path_factory.mktemp("many"), request.param
     torchrun = [sys.executable, "-m", "torch.distributed.run", f"--nproc-per-node={ranks}"]
     address = ["--master-addr=127.0.0.1", f"--master-port={toy.free_port()}"]
-    environment = os.environ | {"OMP_NUM_THREADS": "1"}
+    environment = os.environ | {"OMP_NUM_THREADS": "1", "PL_GLOBAL_SEED": "0"}  # DDP reseeds if it is set
     subprocess.run([*torchrun, *address, "-m", on_ranks.__name__, folder], check=True, env=environment, timeout=900)
     return [torch.load(folder / f"rank{rank}.pt") for rank in range(ranks)]
 
