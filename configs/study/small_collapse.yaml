@@ -31,3 +31,4 @@ rows:
       --config simsiam --config prednext --model.auxiliary.alpha 1 --model.auxiliary.cross_view false
       --trainer.max_epochs 32
   MoCo, 32 epochs: {pretrain: --config moco --trainer.max_epochs 32}
+  MoCo, short queue: {pretrain: --config moco --model.queue_size 256}
