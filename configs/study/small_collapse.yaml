@@ -22,7 +22,7 @@ rows:
   Barlow Twins + PredNext: {pretrain: --config barlow_twins --config prednext}
   Cross-view alone: {pretrain: --config simsiam --config prednext --model.auxiliary.alpha 1}
   Same-view alone: {pretrain: --config simsiam --config prednext --model.auxiliary.alpha 1 --model.auxiliary.cross_view false}
-  # SimSiam's projector ends in a BatchNorm, which holds the spread at 1 whatever it is given. SimCLR's does not.
+  # SimSiam's projector ends in a BatchNorm, which keeps the spread near 1 and so could hide a collapse. SimCLR's does not.
   Cross-view alone, plain projector: {pretrain: --config simclr --config prednext --model.auxiliary.alpha 1}
   Same-view alone, plain projector:
     pretrain: --config simclr --config prednext --model.auxiliary.alpha 1 --model.auxiliary.cross_view false
