@@ -129,9 +129,9 @@ def glance(args: Sequence[str], keys: Sequence[str]) -> dict[str, Any]:
 
 def classes_before(word: str, earlier: Sequence[str], classes: dict[str, str | None]) -> list[str]:
     """The classes that `word` needs and `earlier` lacks. The parser takes --data.root only after --data."""
-    flag, named = word.replace(".init_args", "").partition("=")[0], []
+    flag, named = _short(word.partition("=")[0]), []
     for key, name in classes.items():
-        is_inside = flag.startswith(f"--{key}.") and flag not in (f"--{key}.help", f"--{key}.class_path")
+        is_inside = flag.startswith(f"--{key}.") and flag != f"--{key}.help"
         if is_inside and not glance(earlier, [key])[key]:
             if name is None and not flag.endswith(".help"):
                 raise InputError(f"--{key} is missing. It names the class that {flag} belongs to.")

@@ -119,6 +119,7 @@ def test_sigterm_during_a_test_stops_the_study_after_it(run, tmp_path, monkeypat
     with pytest.raises(SystemExit, match="143"):
         run({"retrieve_on": "ucf101"}, seeds="0,1")
     assert len(list(tmp_path.glob("runs/*-retrieve-*"))) == 1
+    assert len(list(tmp_path.glob("runs/*"))) == 2  # with its pretraining
 
 
 def test_a_failure_stops_only_what_builds_on_it(run, tmp_path):
