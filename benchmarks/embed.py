@@ -6,7 +6,7 @@ python -m benchmarks.embed --videos DIR
 import shutil
 import tempfile
 import time
-from dataclasses import replace
+from copy import replace
 from pathlib import Path
 
 import decord

@@ -20,7 +20,7 @@ from benchmarks import in_turns
 from benchmarks import network_setup as setup
 from benchmarks.loader import PeerSamples
 from prednext_lightning import PredNext, SimCLR, Trainer, VideoFolder
-from prednext_lightning.data.machine import default_workers
+from prednext_lightning.data.workers import default_workers
 
 
 class PeerModel(nn.Module):

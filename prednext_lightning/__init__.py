@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from prednext_lightning.running import Trainer
     from prednext_lightning.weights import load_backbone
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # Names are imported on first use, so that `prednext --help` does not wait for torch.
 _HOMES = {

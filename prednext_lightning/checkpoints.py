@@ -2,7 +2,6 @@
 
 import argparse
 import pickle
-import zipfile
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -17,6 +16,7 @@ from prednext_lightning.files import check_version
 
 FORMAT_VERSION = 1
 KEY = "prednext"
+_OLD_TORCH_MAGIC = torch.serialization.MAGIC_NUMBER.to_bytes(10, "little")
 
 
 @dataclass
@@ -55,12 +55,12 @@ class Checkpoint:
     weights: Mapping[str, Tensor]
 
     @classmethod
-    def read(cls, path: str | Path) -> "Checkpoint":
+    def read(cls, path: str | Path) -> Checkpoint:
         """Open a checkpoint file. Its tensors are mapped, so only those that are used are read."""
         return cls.from_lightning(read_torch_file(path), str(path))
 
     @classmethod
-    def from_lightning(cls, contents: Any, name: str = "The checkpoint") -> "Checkpoint":
+    def from_lightning(cls, contents: Any, name: str = "The checkpoint") -> Checkpoint:
         """Take our part out of the dictionary that Lightning saves."""
         if not isinstance(contents, Mapping) or KEY not in contents:
             found = (
@@ -104,10 +104,17 @@ def read_torch_file(path: str | Path) -> Any:
     """What `torch.save` wrote, if it is only tensors and plain values."""
     if not Path(path).is_file():
         raise InputError(f"There is no checkpoint file at {path}. A run keeps its own in checkpoints/last.ckpt.")
+    with Path(path).open("rb") as file:
+        if _OLD_TORCH_MAGIC in file.read(32):
+            raise InputError(
+                f"{path} is in torch's format from before 1.6, which cannot be opened without running the code in it. "
+                'If you trust it, convert it with: python -c "import sys, torch; torch.save(torch.load(sys.argv[1], '
+                "map_location='cpu', weights_only=False), sys.argv[2])\" OLD_FILE NEW_FILE"
+            )
     try:
         # The SEW authors' files hold their command's options as a Namespace.
         with torch.serialization.safe_globals([argparse.Namespace]):
-            return torch.load(path, map_location="cpu", weights_only=True, mmap=zipfile.is_zipfile(path))
+            return torch.load(path, map_location="cpu", weights_only=True, mmap=True)
     except (RuntimeError, pickle.UnpicklingError, OSError, EOFError, LookupError) as error:
         raise InputError(f"{path} is not a checkpoint of tensors and plain values, or it is damaged.") from error
 

@@ -1,6 +1,7 @@
 """The `prednext` command: it picks a subcommand, and reports errors in one line. Only the subcommand loads torch."""
 
 import argparse
+import atexit
 import gc
 import importlib
 import logging
@@ -35,6 +36,7 @@ _IDLE_WARNINGS = (
     ".*Total length of `.*` across ranks is zero",
     ".*but have no `validation_step`",
     ".*LeafSpec.*is deprecated",
+    r"(?s).*(Changing class_path|only one JsonargparseDeprecationWarning)",
 )
 _IDLE_NOTICES = ("Tip:", "TPU available", "to estimate number of stepping")
 
@@ -63,6 +65,7 @@ def _import_for_good(name: str) -> ModuleType:
         return importlib.import_module(name)
     finally:
         gc.freeze()
+        atexit.register(gc.unfreeze)  # Or Triton reports its frozen objects as leaks.
         gc.enable()
 
 

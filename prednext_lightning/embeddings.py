@@ -43,7 +43,7 @@ class Embeddings:
         np.savez(file, allow_pickle=False, format_version=FORMAT_VERSION, settings=json.dumps(settings), **arrays)
 
     @classmethod
-    def read(cls, path: str | Path) -> "Embeddings":
+    def read(cls, path: str | Path) -> Embeddings:
         """Open what `write` stored."""
         if not Path(path).is_file():
             raise InputError(f"There is no file at {path}. `prednext embed` makes one.")

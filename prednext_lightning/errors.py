@@ -29,3 +29,8 @@ def first_names(names: Sequence[str]) -> str:
     """A few of `names`, for a message."""
     more = f" and {len(names) - NAMES_SHOWN} more" if len(names) > NAMES_SHOWN else ""
     return ", ".join(names[:NAMES_SHOWN]) + more
+
+
+def printable(text: str) -> str:
+    """`text`, with the bytes of a file name that is not UTF-8 spelled out."""
+    return text.encode(errors="backslashreplace").decode()

@@ -54,7 +54,7 @@ def write_keeping_earlier(path: Path, text: str) -> None:
         file.write(content)
         if path.exists() and path.read_bytes() != content:
             names = (path.with_suffix(f".{number}{path.suffix}") for number in itertools.count(1))
-            path.rename(next(name for name in names if not name.exists()))
+            path.move(next(name for name in names if not name.exists()))
 
 
 def write_csv(path: Path, rows: Iterable[Iterable[Any]]) -> None:

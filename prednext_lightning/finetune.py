@@ -1,6 +1,6 @@
 """Fine-tuning, linear probing and supervised training."""
 
-from dataclasses import replace
+from copy import replace
 from pathlib import Path
 from typing import Any, Literal
 

@@ -1,6 +1,6 @@
 """A training's entry in the history, and a resume that changes none of its settings."""
 
-from dataclasses import replace
+from copy import replace
 from enum import Enum
 from typing import Any
 

@@ -10,7 +10,7 @@ RESULTS = "results.json"
 RESULTS_VERSION = 1
 
 
-def logged_rows(path: Path) -> "csv.DictReader[str]":
+def logged_rows(path: Path) -> csv.DictReader[str]:
     """The whole rows of a `metrics.csv`. A run that is still going, or was killed, may end in half of one."""
     text = path.read_text(encoding="utf-8-sig") if path.exists() else ""
     return csv.DictReader(io.StringIO(text[: text.rfind("\n") + 1]))

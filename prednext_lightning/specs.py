@@ -15,7 +15,7 @@ from torch import nn
 
 from prednext_lightning.errors import InputError
 
-Spec = dict[str, Any]
+type Spec = dict[str, Any]
 
 _VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
 

@@ -3,11 +3,11 @@
 import inspect
 import logging
 from collections.abc import Mapping
-from dataclasses import replace
+from copy import replace
 from pathlib import Path
 from typing import Any
 
-import torch
+import numpy as np
 from lightning.pytorch.trainer.states import TrainerFn
 from torch import Tensor, nn
 
@@ -115,18 +115,16 @@ class Task(Model):
         self.results = {"seen_videos": 0, **(sampling if plural == VIDEOS.plural else {})}
         if data is None:
             return
-        ids, known = torch.as_tensor(data.video_ids("test")), self.provenance.trained_on
-        if gallery:
-            known = torch.cat([known, torch.as_tensor(data.video_ids("train")).flatten()])
-        seen = int(torch.isin(ids, known).any(dim=1).sum())
+        known = self.provenance.trained_on.numpy()
+        seen = data.seen_in_test(np.union1d(known, data.video_ids("train")) if gallery else known)
         if seen and not allow_seen:
             searched = f", or are among the training {plural} that they would search" if gallery else ""
             raise InputError(
-                f"{seen} of the {len(ids)} test {plural} were trained on by this model or one that it started from"
-                f"{searched}, so the score would be too high. Test on {plural} that were held out, or pass "
-                "--model.allow_seen_videos true, which results.json records."
+                f"{seen} of the {len(data.video_ids('test'))} test {plural} were trained on by this model or one that "
+                f"it started from{searched}, so the score would be too high. Test on {plural} that were held out, or "
+                "pass --model.allow_seen_videos true, which results.json records."
             )
-        self.results["seen_videos"] = seen
+        self.results |= {"seen_videos": seen, "copies": data.named_copies()}
 
     def report(self, metric: HitRates) -> None:
         """Log a test's scores and put them in `results`."""

@@ -2,7 +2,8 @@
 
 import hashlib
 import math
-from dataclasses import asdict, replace
+from copy import replace
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 

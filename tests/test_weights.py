@@ -3,6 +3,9 @@
 import argparse
 import logging
 import re
+import shlex
+import subprocess
+import sys
 
 import pytest
 import safetensors.torch
@@ -56,7 +59,11 @@ def test_the_sew_authors_file_loads_with_if_neurons(tmp_path):
     state = {theirs(key): value for key, value in ours.state_dict().items()}
     assert {"layer1.0.conv1.module.0.weight", "layer2.0.downsample.0.module.1.running_var"} <= state.keys()
     contents = {"model": state, "epoch": 319, "args": argparse.Namespace(T=4)}
-    torch.save(contents, tmp_path / "sew18.pth", _use_new_zipfile_serialization=False)
+    torch.save(contents, old := tmp_path / "old.pth", _use_new_zipfile_serialization=False)
+    with pytest.raises(InputError, match=r"from before 1\.6") as refusal:
+        load_backbone(old)
+    conversion = shlex.split(str(refusal.value).partition("convert it with: ")[2])
+    subprocess.run([sys.executable, *conversion[1:-2], old, tmp_path / "sew18.pth"], check=True)
     clips = torch.randn(2, 2, 3, 32, 32)
     assert torch.equal(load_backbone(tmp_path / "sew18.pth")(clips), ours(clips))
 

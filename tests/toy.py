@@ -81,6 +81,12 @@ class ToyData(pl.LightningDataModule):
     def video_ids(self, split):
         return np.array(self.ids[split])[:, None]
 
+    def seen_in_test(self, known):
+        return len(set(self.ids["test"]) & set(known))
+
+    def named_copies(self):
+        return []
+
     def summary(self):
         return {"name": "toy"}
 

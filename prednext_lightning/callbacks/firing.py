@@ -71,7 +71,7 @@ class FiringRates(Callback):
     def on_exception(self, trainer: Trainer, pl_module: LightningModule, exception: BaseException) -> None:
         self._stop_counting()
 
-    def _stop_counting(self) -> dict[str, "_Counter"]:
+    def _stop_counting(self) -> dict[str, _Counter]:
         for hook in self._hooks:
             hook.remove()
         counters, self._counters, self._hooks = self._counters, {}, []

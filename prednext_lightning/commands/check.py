@@ -7,6 +7,7 @@ from typing import Any
 from prednext_lightning.data import VideoDataModule
 from prednext_lightning.data.picture import draw_clips
 from prednext_lightning.data.survey import SplitSurvey, Survey, survey
+from prednext_lightning.errors import printable
 from prednext_lightning.files import replacing
 
 FORMAT_VERSION = 1
@@ -40,7 +41,7 @@ def check(data: VideoDataModule, out: Path = Path("runs/check")) -> dict[str, An
         with replacing(out / "clips.png") as file:
             draw_clips(data, table, found.classes).save(file, "png")
         lines.append(f"Sampled clips: {out / 'clips.png'}")
-    print("\n".join(lines).encode(errors="backslashreplace").decode())
+    print(printable("\n".join(lines)))
     return record
 
 

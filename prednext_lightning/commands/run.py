@@ -25,7 +25,7 @@ from prednext_lightning.weights import read_backbone
 _ROOT = "trainer.default_root_dir"
 
 
-def run(args: Sequence[str]) -> "PredNextCLI":
+def run(args: Sequence[str]) -> PredNextCLI:
     """Run `fit` or `test`, as in `run(["fit", "--model", "SimCLR", ...])`. The result has `model` and `trainer`."""
     return PredNextCLI(args[0], with_config_paths(args[1:]))
 
@@ -129,7 +129,7 @@ class _SaveConfig(SaveConfigCallback):
 
     def save_config(self, trainer: pl.Trainer, pl_module: pl.LightningModule, stage: str) -> None:
         if trainer.is_global_zero:
-            text = self.parser.dump(self.config, skip_none=False)
+            text = self.parser.dump(self.config, skip_unset=False)
             write_keeping_earlier(Path(trainer.default_root_dir) / f"config_{stage}.yaml", text)
 
 

@@ -116,7 +116,7 @@ def _run(args: Sequence[str]) -> None:
 def _resolve(args: Sequence[str]) -> Config:
     command, *options = with_config_paths(args)
     cli = _ParseOnly(command, [*options, "--ckpt_path", "null"])
-    return yaml.safe_load(cli._parser(command).dump(cli.config[command], skip_none=False))
+    return yaml.safe_load(cli._parser(command).dump(cli.config[command], skip_unset=False))
 
 
 class _ParseOnly(PredNextCLI):

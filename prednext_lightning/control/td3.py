@@ -206,10 +206,10 @@ class TD3(Resumable):
             rates[self.target_actor] = self.settings.proxy_lr
         return [torch.optim.Adam(network.parameters(), lr, fused=True) for network, lr in rates.items()]
 
-    def train_dataloader(self) -> "_Ticks":
+    def train_dataloader(self) -> _Ticks:
         return _Ticks(self.settings.evaluate_every)
 
-    def test_dataloader(self) -> "_Ticks":
+    def test_dataloader(self) -> _Ticks:
         return _Ticks(1)
 
     def on_train_start(self) -> None:

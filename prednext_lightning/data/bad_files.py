@@ -14,7 +14,7 @@ from prednext_lightning.data.files import unpacking_advice
 from prednext_lightning.data.media import VIDEOS
 from prednext_lightning.data.samples import ATTEMPTS, SEPARATOR
 from prednext_lightning.data.table import Table, VideoTable
-from prednext_lightning.errors import InputError, first_names
+from prednext_lightning.errors import InputError, first_names, printable
 from prednext_lightning.video import decord_backend
 
 log = logging.getLogger(__name__)
@@ -24,7 +24,7 @@ _FEWEST_FAILURES_ALLOWED, _SHARE_OF_FAILURES_ALLOWED = 10, 0.01
 
 def with_reasons(files: Iterable[tuple[str, str]]) -> list[str]:
     """`path (reason)` for each file, as text that can be printed even if the name is not UTF-8."""
-    return [f"{path} ({reason})".encode(errors="backslashreplace").decode() for path, reason in files]
+    return [printable(f"{path} ({reason})") for path, reason in files]
 
 
 def judge_split(table: Table, split: Split, share_allowed: float, root: Path) -> None:

@@ -1,10 +1,13 @@
 """What the data modules of videos and of images share: splits, classes, loaders and the policy for bad files."""
 
+import logging
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import asdict, replace
+from copy import replace
+from dataclasses import asdict
 from pathlib import Path
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -17,18 +20,20 @@ from prednext_lightning.data import bad_files
 from prednext_lightning.data.bad_files import FailureLog, with_reasons
 from prednext_lightning.data.batches import evaluation_batch
 from prednext_lightning.data.catalogue import Catalogue, Entry, Split
-from prednext_lightning.data.machine import default_workers
+from prednext_lightning.data.copies import Copy, copies_across
+from prednext_lightning.data.index import repeated_contents
 from prednext_lightning.data.media import Medium
 from prednext_lightning.data.order import evaluation_loader, training_loader
 from prednext_lightning.data.request import ClipRequest, EvalBatch, TrainBatch
 from prednext_lightning.data.samples import EvaluationSamples, TrainingSamples
 from prednext_lightning.data.table import Table
-from prednext_lightning.errors import NAMES_SHOWN, InputError, first_names
+from prednext_lightning.data.workers import default_workers
+from prednext_lightning.errors import NAMES_SHOWN, InputError, first_names, printable
 
-T = TypeVar("T", bound=Table)
+log = logging.getLogger(__name__)
 
 
-class ClipDataModule(LightningDataModule, ABC, Generic[T]):
+class ClipDataModule[T: Table](LightningDataModule, ABC):
     """Turns a data set's lists into batches of clips. An image counts as a video here.
 
     A subclass has an attribute for each field of its `recipe`, which is None unless the user gave it.
@@ -37,6 +42,7 @@ class ClipDataModule(LightningDataModule, ABC, Generic[T]):
         classes: After `setup`, the class names that labels index; empty if there are no labels.
         clip: After `setup`, the clip settings in force.
         watched: After `setup`, the split that is scored during training, if any.
+        copies: After `setup`, the validation and test files that have a copy among the training files.
     """
 
     medium: ClassVar[Medium]
@@ -46,6 +52,7 @@ class ClipDataModule(LightningDataModule, ABC, Generic[T]):
     stem: ClassVar[str] = "standard"  # of a ResNet, unless the user names one
     clips_per_video = 1
     bad_share_allowed: ClassVar[float] = 0.1
+    official: ClassVar[bool] = False  # whether its split is a published one, to be scored whole
     layout: ClassVar[str] = ""  # what `root` should hold, for error messages
 
     def __init__(
@@ -65,6 +72,7 @@ class ClipDataModule(LightningDataModule, ABC, Generic[T]):
         self.classes: list[str] = []
         self.clip = self._resolve_clip()
         self.watched: Split | None = None
+        self.copies: list[Copy] = []
         self._description: dict[str, Any] = {}
         self._tables: dict[Split, T] = {}
         self._failures = FailureLog()
@@ -135,12 +143,11 @@ class ClipDataModule(LightningDataModule, ABC, Generic[T]):
         self._check_ranks_agree()
         for split, table in self._tables.items():
             self.judge(table, split)
+        self.copies = self._find_copies(catalogue)
 
     def train_dataloader(self) -> DataLoader[Any]:
         """Shuffled, augmented training samples."""
-        samples, options = self.training_samples(), self._loader_options()
-        persistent = options["num_workers"] > 0
-        return training_loader(samples, self.batch_size, self.trainer, persistent_workers=persistent, **options)
+        return training_loader(self.training_samples(), self.batch_size, self.trainer, **self._loader_options())
 
     def val_dataloader(self) -> DataLoader[Any] | list[DataLoader[Any]]:
         """The split that is watched during training, if there is one."""
@@ -197,6 +204,17 @@ class ClipDataModule(LightningDataModule, ABC, Generic[T]):
         """`[N, 2]` identities, by content and by official name. Two videos are the same if they share either."""
         return self.table(split).ids
 
+    def seen_in_test(self, known: NDArray[np.int64]) -> int:
+        """How many test videos have an identity among `known`, but for the copies that an official split has itself."""
+        ids = self.video_ids("test")
+        excused = [copy.identity for copy in self.copies if self.official]
+        return int((np.isin(ids, known) & ~np.isin(ids, excused)).any(axis=1).sum())
+
+    def named_copies(self) -> list[dict[str, str]]:
+        """`copies`, by their paths below the root."""
+        sides = ({"scored": copy.scored, "trained": copy.trained} for copy in self.copies)
+        return [{side: printable(os.path.relpath(path, self.root)) for side, path in each.items()} for each in sides]
+
     def summary(self) -> dict[str, Any]:
         """Plain values that say which videos a result stands on."""
         splits = {}
@@ -239,6 +257,25 @@ class ClipDataModule(LightningDataModule, ABC, Generic[T]):
                 f"{first_names(unknown)}. Rename or remove them, or fine-tune on data that has them."
             )
         return entries
+
+    def _find_copies(self, catalogue: Catalogue) -> list[Copy]:
+        trained = catalogue.splits.get("train", [])
+        scored = list(dict.fromkeys([*catalogue.splits.get("val", []), *catalogue.splits.get("test", [])]))
+        if not trained or catalogue.description.get("tested_on") == "all":
+            return []
+        contents = repeated_contents(self.root, (entry.path for entry in (*trained, *scored)), self.medium)
+        copies = copies_across(trained, scored, contents)
+        if copies and distributed.rank() == 0:
+            names = first_names(with_reasons((copy.scored, f"the same as {copy.trained}") for copy in copies))
+            outcome = (
+                "The split is official, so it is scored whole, and results.json names them."
+                if self.official
+                else "Remove them from the scored side, or a test will be refused."
+            )
+            log.warning(
+                "Training has a copy of %d of the scored %s: %s. %s", len(copies), self.medium.plural, names, outcome
+            )
+        return copies
 
     def _index(self, entries: list[Entry]) -> T:
         labels = {name: label for label, name in enumerate(self.classes)}

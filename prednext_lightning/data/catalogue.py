@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
-Split = Literal["train", "val", "test"]
+type Split = Literal["train", "val", "test"]
 
 
 class Entry(NamedTuple):

@@ -4,10 +4,12 @@ import os
 import struct
 import time
 import zipfile
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
+from multiprocessing import get_context
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,9 +18,9 @@ from filelock import FileLock
 from tqdm import tqdm
 
 from prednext_lightning.data.identity import content_id, digest
-from prednext_lightning.data.machine import usable_cores
 from prednext_lightning.data.media import Medium
 from prednext_lightning.data.packed import Packed
+from prednext_lightning.data.workers import end_with_the_parent, start_method, usable_cores
 from prednext_lightning.errors import InputError, VideoError
 from prednext_lightning.files import replacing
 from prednext_lightning.video.container import reading
@@ -39,13 +41,7 @@ class Index(NamedTuple):
 
 def index_files(root: Path, paths: Iterable[str], medium: Medium) -> Index:
     """Index the files. Only new and changed ones are probed."""
-    signatures, bad = {}, {}
-    for path in paths:
-        try:
-            status = os.stat(path)  # noqa: PTH116 (a Path for each of 240,000 files costs a second)
-            signatures[path] = _SIGNATURE.pack(status.st_size, status.st_mtime_ns)
-        except OSError as error:
-            bad[path] = "missing" if isinstance(error, FileNotFoundError) else f"unreadable ({error.strerror})"
+    signatures, bad = _signatures(paths)
 
     def stale(records: dict[str, bytes]) -> list[str]:
         return [path for path, signature in signatures.items() if not records.get(path, b"").startswith(signature)]
@@ -57,6 +53,31 @@ def index_files(root: Path, paths: Iterable[str], medium: Medium) -> Index:
             records = _load(file)  # another rank may have done the work while we waited
             bad |= _update(file, records, {path: signatures[path] for path in stale(records)}, medium)
     return Index({path: _split(records[path]) for path in signatures if path not in bad}, bad)
+
+
+def repeated_contents(root: Path, paths: Iterable[str], medium: Medium) -> dict[str, int]:
+    """The content id of each file that may have a copy: another of its size. Nothing is decoded."""
+    signatures, _ = _signatures(paths)
+    sizes = {path: _SIGNATURE.unpack(signature)[0] for path, signature in signatures.items()}
+    counts, contents = Counter(sizes.values()), {}
+    if suspects := [path for path, size in sizes.items() if size and counts[size] > 1]:
+        records = _load(cache_file(root, medium))
+    for path in suspects:
+        with suppress(OSError):  # Indexing names it.
+            is_indexed = records.get(path, b"").startswith(signatures[path])
+            contents[path] = _split(records[path])[0] if is_indexed else content_id(path)
+    return contents
+
+
+def _signatures(paths: Iterable[str]) -> tuple[dict[str, bytes], dict[str, str]]:
+    signatures, bad = {}, {}
+    for path in paths:
+        try:
+            status = os.stat(path)  # noqa: PTH116 (a Path for each of 240,000 files costs a second)
+            signatures[path] = _SIGNATURE.pack(status.st_size, status.st_mtime_ns)
+        except OSError as error:
+            bad[path] = "missing" if isinstance(error, FileNotFoundError) else f"unreadable ({error.strerror})"
+    return signatures, bad
 
 
 def _split(record: bytes) -> tuple[int, bytes]:
@@ -95,7 +116,7 @@ def _probe_all(paths: list[str], medium: Medium) -> Iterator[bytes | str]:
     if cores == 1 or len(paths) < _FILES_WORTH_A_POOL:
         yield from map(probe, paths)
         return
-    pool = ProcessPoolExecutor(min(cores, len(paths), 32))
+    pool = ProcessPoolExecutor(min(cores, len(paths), 32), get_context(start_method()), end_with_the_parent)
     try:
         yield from pool.map(probe, paths, chunksize=min(1 + len(paths) // (16 * cores), 32))
     finally:
@@ -115,7 +136,7 @@ def _load(file: Path) -> dict[str, bytes]:
         with file.open("rb") as handle, np.load(handle) as arrays:
             paths = Packed(arrays["paths"], arrays["path_bounds"])
             records = Packed(arrays["records"], arrays["record_bounds"])
-    except (OSError, ValueError, EOFError, KeyError, zipfile.BadZipFile):
+    except OSError, ValueError, EOFError, KeyError, zipfile.BadZipFile:
         return {}  # absent or damaged; it is only a cache
     return dict(zip(map(os.fsdecode, paths.strings()), records.strings(), strict=True))
 

@@ -27,6 +27,7 @@ class Kinetics(VideoDataModule):
     recipe = ClipSettings(frames=8, stride=8, size=112)
     pretrain_epochs = 120
     finetune_epochs = 50
+    official = True
     layout = "the folder that holds annotations/train.csv, annotations/val.csv and the unpacked videos"
 
     def __init__(self, root: str | Path, lists: str | Path | None = None, **options: Any) -> None:

@@ -19,6 +19,7 @@ class OfficialSplits(VideoDataModule):
     """
 
     bad_share_allowed = 0.0
+    official = True
     prefix: ClassVar[str]  # of its videos' official names
 
     def __init__(self, root: str | Path, split: int = 1, lists: str | Path | None = None, **options: Any) -> None:

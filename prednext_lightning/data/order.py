@@ -5,11 +5,7 @@ the same for any number of ranks or workers, and a resumed run needs nothing but
 """
 
 import logging
-import multiprocessing
 import os
-import signal
-import sys
-import threading
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -19,6 +15,7 @@ from lightning.pytorch import Trainer
 from torch.utils.data import DataLoader, DistributedSampler
 
 from prednext_lightning import distributed
+from prednext_lightning.data.workers import end_with_the_parent, start_method, starting_workers
 from prednext_lightning.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -60,13 +57,13 @@ def training_loader(dataset: Any, batch_size: int, trainer: Trainer | None, **op
         batch_size = len(dataset) // ranks * ranks
         log.info("There are only %d training samples, so a batch holds %d.", len(dataset), batch_size)
     order = _TrainingOrder(dataset, batch_size, trainer)
-    return _LateLoader(dataset, batch_size=batch_size // ranks, sampler=order, **_common_options(), **options)
+    return _TrainingLoader(dataset, batch_size=batch_size // ranks, sampler=order, **_options(options, training=True))
 
 
 def evaluation_loader(dataset: Any, videos_per_batch: int, **options: Any) -> DataLoader[Any]:
     """Each sample once over all ranks, padded so that all ranks take the same number of steps."""
     order = _EvaluationOrder(dataset, distributed.world_size(), distributed.rank(), shuffle=False)
-    return DataLoader(dataset, batch_size=videos_per_batch, sampler=order, **_common_options(), **options)
+    return _Loader(dataset, batch_size=videos_per_batch, sampler=order, **_options(options, training=False))
 
 
 # Both orders are DistributedSamplers because Lightning replaces any other sampler under DDP.
@@ -98,12 +95,16 @@ class _EvaluationOrder(DistributedSampler[Visit]):
             yield Visit(place % size, padding=place >= size)
 
 
-class _LateLoader(DataLoader[Any]):
+class _Loader(DataLoader[Any]):
     """Starts at the first `next`, since Lightning calls `iter` before it has restored a run's position."""
 
     def __iter__(self) -> Iterator[Any]:  # type: ignore[override]
-        yield from super().__iter__()
+        with starting_workers():
+            batches = super().__iter__()
+        yield from batches
 
+
+class _TrainingLoader(_Loader):
     # The position lives in the trainer. These two tell Lightning that a resume in mid-epoch is exact.
     def state_dict(self) -> dict[str, Any]:
         return {}
@@ -112,21 +113,13 @@ class _LateLoader(DataLoader[Any]):
         pass
 
 
-def _common_options() -> dict[str, Any]:
+def _options(given: dict[str, Any], training: bool) -> dict[str, Any]:
     # A generator of its own keeps the loader from advancing torch's global one.
-    return {"generator": torch.Generator(), "worker_init_fn": _obey_only_the_parent}
-
-
-def _obey_only_the_parent(worker_id: int) -> None:
-    """Schedulers signal every process of a job. A worker that died of it would crash the rank before it has saved."""
-    parent = multiprocessing.parent_process()
-    if sys.platform != "linux" or parent is None:
-        return
-
-    def wait_for_parent() -> None:
-        while signal.sigwaitinfo({signal.SIGTERM}).si_pid != parent.pid:
-            pass
-        os._exit(0)
-
-    signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM, signal.SIGUSR1})
-    threading.Thread(target=wait_for_parent, daemon=True).start()
+    options = {"generator": torch.Generator(), "worker_init_fn": end_with_the_parent, **given}
+    if given.get("num_workers"):
+        # Idle workers hold their buffers, so those for evaluation stay only where they are slow to start.
+        options |= {
+            "multiprocessing_context": start_method(),
+            "persistent_workers": training or start_method() != "fork",
+        }
+    return options

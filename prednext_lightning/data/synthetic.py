@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from tqdm.auto import tqdm
 
-Image = NDArray[np.floating]
+type Image = NDArray[np.floating]
 
 _SIZE = 48
 _FRAMES = 16
@@ -48,7 +48,7 @@ def write_video(path: Path, frames: NDArray[np.uint8]) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("wb") as file, av.open(file, "w", format="mp4") as container:
         stream = container.add_stream("libx264", rate=25, options={"crf": "18", "preset": "ultrafast", "threads": "1"})
-        stream.height, stream.width = frames.shape[1:3]
+        stream.cctx.height, stream.cctx.width = frames.shape[1:3]
         for frame in frames:
             container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, format="rgb24")))
         container.mux(stream.encode())

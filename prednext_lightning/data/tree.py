@@ -4,12 +4,15 @@ import logging
 import os
 import unicodedata
 from collections import defaultdict
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
 from prednext_lightning.data.catalogue import Catalogue, Entry, Split
+from prednext_lightning.data.copies import joined_by_copies
 from prednext_lightning.data.files import fold, subfolders, unpacking_advice, walk
 from prednext_lightning.data.holdout import Holdout, refuse_overlaps
+from prednext_lightning.data.index import repeated_contents
 from prednext_lightning.data.media import Medium
 from prednext_lightning.data.video_csv import SPLIT_NAMES, Row
 from prednext_lightning.errors import InputError, first_names
@@ -78,11 +81,16 @@ def _hold_out(
 ) -> tuple[dict[Split, list[Entry]], dict[str, Any]]:
     entries = [row.entry for row in rows]
     labels = [entry.label for entry in entries]
-    held = holdout.groups([row.group for row in rows], labels)
     if not any(labels) or not holdout.share:
         # Embedding and labelling read the test split. A score on these is refused as one on training videos.
         return {"train": entries, "test": entries}, {"tested_on": "all"}
-    train, test = ([row.entry for row in rows if (row.group in held) == side] for side in (False, True))
+    groups, paths = [row.group for row in rows], [entry.path for entry in entries]
+    joined = joined_by_copies(groups, paths, repeated_contents(root, paths, medium))
+    held = holdout.groups(groups, labels)
+    # Only where copies would be divided, since joining them changes the count and so the choice.
+    if any((group in held) != (leader in held) for group, leader in zip(groups, joined, strict=True)):
+        groups, held = joined, holdout.groups(joined, labels)
+    train, test = (list(compress(entries, ((group in held) == side for group in groups))) for side in (False, True))
     log.info(
         "%s has no test split, so %d of its %d %s are held out as one (--data.holdout 0 trains on all).",
         *(root, len(test), len(rows), medium.plural),

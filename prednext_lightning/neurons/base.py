@@ -13,8 +13,8 @@ from prednext_lightning.neurons.kernels.choice import why_no_kernels
 from prednext_lightning.similarity import at_least_float32
 from prednext_lightning.specs import Recorded
 
-Reset = Literal["hard", "soft"]
-Surrogate = Literal["atan", "sigmoid", "rectangle"]
+type Reset = Literal["hard", "soft"]
+type Surrogate = Literal["atan", "sigmoid", "rectangle"]
 
 _DEFAULT_ALPHA = {"atan": 2.0, "sigmoid": 4.0, "rectangle": 1.0}
 

@@ -20,7 +20,7 @@ from typing import Any, NamedTuple
 
 from torch import Tensor, sigmoid
 
-Value = Any  # a tensor, a Numba scalar or a Triton block
+type Value = Any  # a tensor, a Numba scalar or a Triton block
 
 
 class Rule(NamedTuple):

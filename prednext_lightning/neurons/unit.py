@@ -151,6 +151,9 @@ def _convolve(x: Activation, conv: nn.Conv2d) -> tuple[Tensor, tuple[Tensor, Ten
     values = values.to(weight.dtype).contiguous()
     kept = values.detach() if x.compact is None else x.compact
     geometry = [*conv.stride, *cast(tuple[int, int], conv.padding)]
+    if values.shape[3] + 2 * geometry[3] == weight.shape[3]:
+        # The kernel fits once, so its stride means nothing. With one, oneDNN's bfloat16 weight gradient is garbage.
+        geometry[1] = 1
     return Convolution.apply(values, kept, weight, geometry), (kept, weight.detach(), geometry)
 
 

@@ -5,7 +5,7 @@ A loss that compares videos with one another takes the whole batch: gather the r
 
 import functools
 from collections.abc import Callable
-from typing import Any, ParamSpec
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -13,10 +13,8 @@ from torch import Tensor
 
 from prednext_lightning.similarity import at_least_float32, unit
 
-P = ParamSpec("P")
 
-
-def _full_precision(loss: Callable[P, Tensor]) -> Callable[P, Tensor]:
+def _full_precision[**P](loss: Callable[P, Tensor]) -> Callable[P, Tensor]:
     def widen(value: Any) -> Any:
         return at_least_float32(value) if isinstance(value, Tensor) else value
 

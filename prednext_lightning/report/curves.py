@@ -13,7 +13,7 @@ from prednext_lightning.report.parts import Pens, Picture, legend, legend_height
 from prednext_lightning.report.runs import Training
 from prednext_lightning.report.settings import is_control
 
-Trained = Method[Training]
+type Trained = Method[Training]
 
 # Each column of metrics.csv that is drawn, with its title and its scale.
 _CURVES = {

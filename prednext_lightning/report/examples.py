@@ -43,13 +43,13 @@ class Sample:
         return name
 
     @classmethod
-    def read(cls, path: Path) -> "Sample":
+    def read(cls, path: Path) -> Sample:
         """Load one. Nothing in it is unpickled."""
         try:
             with np.load(path, allow_pickle=False) as file:
                 arrays = dict(file)
             version = int(arrays.pop("format_version"))
-        except (ValueError, KeyError, EOFError, zipfile.BadZipFile):
+        except ValueError, KeyError, EOFError, zipfile.BadZipFile:
             raise InputError(f"{path} is damaged. Delete it, or run its test again.") from None
         check_version(version, FORMAT_VERSION, path)
         return cls(**arrays)

@@ -33,7 +33,7 @@ class Manifest(NamedTuple):
         write_keeping_earlier(folder / MANIFEST, json.dumps(contents, indent=2, ensure_ascii=False) + "\n")
 
     @classmethod
-    def read(cls, folder: Path) -> "Manifest":
+    def read(cls, folder: Path) -> Manifest:
         """Read the one in a study's folder."""
         contents = read_versioned(folder / MANIFEST, FORMAT_VERSION)
         entries = [Entry(run["row"], run["seed"], (folder / run["folder"]).resolve()) for run in contents["runs"]]
@@ -45,7 +45,7 @@ def read_versioned(path: Path, version: int) -> dict:
     try:
         contents = json.loads(path.read_bytes())
         found = int(contents["format_version"])
-    except (ValueError, KeyError, TypeError):
+    except ValueError, KeyError, TypeError:
         raise InputError(f"{path} is damaged, or prednext did not write it. Move it away.") from None
     check_version(found, version, path)
     return contents

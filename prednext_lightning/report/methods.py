@@ -4,7 +4,7 @@ import json
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -12,14 +12,12 @@ from numpy.typing import ArrayLike, NDArray
 from prednext_lightning.report.runs import Run
 from prednext_lightning.report.settings import Settings
 
-R = TypeVar("R", bound=Run)
-
 # Much else follows from these, so they say best how two methods differ.
 _TELLING = ("data.name", "weights", "model.backbone", "model.backbone.neuron", "epochs")
 
 
 @dataclass
-class Method(Generic[R]):
+class Method[R: Run]:
     """One run for each seed."""
 
     label: str
@@ -31,7 +29,7 @@ class Method(Generic[R]):
         return self.runs[0].steps
 
 
-def methods_of(runs: Iterable[R]) -> list[Method[R]]:
+def methods_of[R: Run](runs: Iterable[R]) -> list[Method[R]]:
     """Group runs, in the order in which they come."""
     methods = []
     for alike in grouped(runs, lambda run: json.dumps([run.name, run.steps], sort_keys=True)).values():
@@ -63,7 +61,7 @@ def shown(value: Any) -> str:
     return f"{value:.10g}" if isinstance(value, float) else value if isinstance(value, str) else json.dumps(value)
 
 
-def _tell_apart(methods: Sequence[Method[R]]) -> None:
+def _tell_apart(methods: Sequence[Method[Any]]) -> None:
     """Add to the labels the few settings that are needed to tell the methods apart."""
     settings = [_by_stage(method) for method in methods]
     keys = sorted({key: None for each in settings for key in each}, key=lambda key: key[1] not in _TELLING)
@@ -87,7 +85,7 @@ def _tell_apart(methods: Sequence[Method[R]]) -> None:
         method.label += f" ({', '.join(note)})" if note else ""
 
 
-def _by_stage(method: Method[R]) -> dict[tuple[str, str], Any]:
+def _by_stage(method: Method[Any]) -> dict[tuple[str, str], Any]:
     """All settings in one dictionary. A stage is named only where it is not the first."""
     settings: dict[tuple[str, str], Any] = {}
     trainings = [step for step in method.steps if "weights" not in step]

@@ -2,10 +2,10 @@
 
 import base64
 from collections.abc import Mapping
-from html import escape
 
 from prednext_lightning import __version__
 from prednext_lightning.report import tables
+from prednext_lightning.report.markup import Markup, markup
 from prednext_lightning.report.parts import Picture, Table
 
 _STYLE = """
@@ -35,51 +35,50 @@ summary { color: #2463b0; cursor: pointer; }
 _DOWNLOADS = {"csv": ("CSV", "text/csv"), "tex": ("LaTeX", "text/plain")}
 
 
-def picture(part: Picture, name: str, png: bytes) -> str:
+def picture(part: Picture, name: str, png: bytes) -> Markup:
     """A figure with its caption."""
-    image = f'<img alt="{escape(part.title)}" src="{_data_url("image/png", png)}">'
-    where = f"<code>figures/{escape(name)}.pdf</code>"
-    return f'<figure>{image}\n<figcaption class="note">{escape(part.caption)} Also in {where}.</figcaption></figure>'
+    return markup(t"""<figure><img alt="{part.title}" src="{_data_url("image/png", png)}">
+<figcaption class="note">{part.caption} Also in <code>figures/{name}.pdf</code>.</figcaption></figure>""")
 
 
-def table(part: Table, name: str, files: Mapping[str, bytes]) -> str:
+def table(part: Table, name: str, files: Mapping[str, bytes]) -> Markup:
     """A table with its caption, and its files, by suffix, to download."""
-    links = "".join(
-        f' <a download="{escape(name)}.{suffix}" href="{_data_url(kind, files[suffix])}">{title}</a>'
+    links = [
+        markup(t'<a download="{name}.{suffix}" href="{_data_url(kind, files[suffix])}">{title}</a>')
         for suffix, (title, kind) in _DOWNLOADS.items()
-    )
-    body = f'<div class="scroll">{tables.html(part)}</div>\n<p class="note">{escape(part.caption)}{links}</p>'
+    ]
+    body = t'<div class="scroll">{tables.html(part)}</div>\n<p class="note">{part.caption} {links}</p>'
     if part.folded:
-        return f"<details><summary>Table: {escape(part.title)}</summary>\n{body}</details>"
-    return f"<h3>{escape(part.title)}</h3>\n{body}"
+        return markup(t"<details><summary>Table: {part.title}</summary>\n{markup(body)}</details>")
+    return markup(t"<h3>{part.title}</h3>\n" + body)
 
 
-def page(title: str, summary: str, sections: Mapping[str, list[str]]) -> str:
-    """The whole document, from each section's pieces of HTML."""
-    links = "".join(f'<a href="#section{number}">{heading}</a>' for number, heading in enumerate(sections))
-    body = "\n".join(
-        f'<section id="section{number}"><h2>{heading}</h2>\n' + "\n".join(pieces) + "</section>"
+def page(title: str, summary: str, sections: Mapping[str, list[Markup]]) -> Markup:
+    """The whole document, from each section's pieces."""
+    links = [markup(t'<a href="#section{number}">{heading}</a>') for number, heading in enumerate(sections)]
+    body = [
+        markup(t'<section id="section{number}"><h2>{heading}</h2>\n{pieces}</section>')
         for number, (heading, pieces) in enumerate(sections.items())
-    )
-    return f"""<!doctype html>
+    ]
+    return markup(t"""<!doctype html>
 <html lang="en">
 <head>
 <meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
-<title>{escape(title)}</title>
-<style>{_STYLE}</style>
+<title>{title}</title>
+<style>{Markup(_STYLE)}</style>
 </head>
 <body>
-<header><h1>{escape(title)}</h1>
-<p class="note">{escape(summary)} Written by prednext_lightning {__version__}.</p>
+<header><h1>{title}</h1>
+<p class="note">{summary} Written by prednext_lightning {__version__}.</p>
 <nav>{links}</nav></header>
 <main>
 {body}
 </main>
 </body>
 </html>
-"""
+""")
 
 
 def _data_url(kind: str, content: bytes) -> str:

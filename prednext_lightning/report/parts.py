@@ -44,7 +44,7 @@ class Estimate(NamedTuple):
     digits: int = 1
 
     @classmethod
-    def of(cls, by_seed: Sequence[float], digits: int = 1) -> "Estimate | None":
+    def of(cls, by_seed: Sequence[float], digits: int = 1) -> Estimate | None:
         """None if no seed has a value."""
         if not by_seed:
             return None

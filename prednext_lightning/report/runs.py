@@ -1,6 +1,5 @@
 """Finding run folders, and reading the trainings and the tests in them."""
 
-import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -77,8 +76,7 @@ def read_runs(paths: Sequence[Path]) -> tuple[list[Training], list[Evaluation]]:
 
 
 def _find(top: Path) -> Iterator[_Place]:
-    for name, children, files in os.walk(top):
-        folder = Path(name)
+    for folder, children, files in top.walk():
         if MANIFEST in files:
             children.clear()
             yield from (_Place(each.folder, folder, each.row, each.seed) for each in Manifest.read(folder).entries)

@@ -11,7 +11,7 @@ from prednext_lightning.report.parts import INK, Estimate, Pens, Picture, Table,
 from prednext_lightning.report.runs import Evaluation
 from prednext_lightning.report.settings import medium
 
-Tested = Method[Evaluation]
+type Tested = Method[Evaluation]
 
 # The first that a test has is its main score.
 _TITLES = {

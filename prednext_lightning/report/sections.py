@@ -11,7 +11,7 @@ from prednext_lightning.report.parts import Pens, Picture, Table
 from prednext_lightning.report.runs import Evaluation, Run, Training
 from prednext_lightning.report.settings import environment, is_control, medium, with_data
 
-Parts = Iterator[Table | Picture]
+type Parts = Iterator[Table | Picture]
 
 
 def sections(trainings: Sequence[Training], evaluations: Sequence[Evaluation], umap: bool) -> dict[str, Parts]:

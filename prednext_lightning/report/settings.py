@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-Settings = dict[str, Any]  # by option name, as in "model.backbone.width"
+type Settings = dict[str, Any]  # by option name, as in "model.backbone.width"
 
 # Where weights lay, and what changes no number. The optimiser's settings are taken as resolved, not as given.
 _LEFT_OUT = {"pretrained", "recompute", "allow_seen_videos", "test_clips", "test_episodes"}

@@ -1,8 +1,8 @@
 """A table as CSV, as LaTeX and as HTML."""
 
-from html import escape
 from typing import Any
 
+from prednext_lightning.report.markup import Markup, markup
 from prednext_lightning.report.parts import Estimate, Table
 
 _LATEX = str.maketrans(
@@ -39,16 +39,16 @@ def latex(table: Table) -> str:
     return "\n".join([comment, rf"\begin{{tabular}}{{{columns}}}", *body, r"\end{tabular}", ""])
 
 
-def html(table: Table) -> str:
+def html(table: Table) -> Markup:
     """A `<table>`, in which a user's text stays text."""
     kinds = ["text" if is_text else "number" for is_text in _text_columns(table)]
 
-    def line(cells: list[Any], tag: str) -> str:
-        shown = (escape(text(cell)) for cell in cells)
-        return "<tr>" + "".join(f'<{tag} class="{a}">{b}</{tag}>' for a, b in zip(kinds, shown, strict=True)) + "</tr>"
+    def line(cells: list[Any], tag: str) -> Markup:
+        shown = [markup(t'<{tag} class="{kind}">{text(cell)}</{tag}>') for kind, cell in zip(kinds, cells, strict=True)]
+        return markup(t"<tr>{Markup(''.join(shown))}</tr>")
 
-    rows = "\n".join(line(row, "td") for row in table.rows)
-    return f"<table>\n<thead>{line(table.header, 'th')}</thead>\n<tbody>\n{rows}\n</tbody>\n</table>"
+    rows = [line(row, "td") for row in table.rows]
+    return markup(t"<table>\n<thead>{line(table.header, 'th')}</thead>\n<tbody>\n{rows}\n</tbody>\n</table>")
 
 
 def text(cell: Any) -> str:

@@ -13,7 +13,7 @@ from prednext_lightning.yaml_text import parse_yaml
 
 FORMAT_VERSION = 1
 
-Option = tuple[str, str]  # a flag and its value
+type Option = tuple[str, str]  # a flag and its value
 
 _OPTION_KEYS = ("options", "network", "pretrain", "finetune", "test", "retrieve", "control")
 _CHAIN_KEYS = ("start_from", "pretrain_on", "finetune_on", "retrieve_on", "control_on")
@@ -53,7 +53,7 @@ class Study:
     rows: list[Row]
 
     @classmethod
-    def read(cls, path: Path, overlays: Sequence[Layer] = ()) -> "Study":
+    def read(cls, path: Path, overlays: Sequence[Layer] = ()) -> Study:
         """Read and check a study's file."""
         top = _read(path, (*_OVERLAY_KEYS, *_CHAIN_KEYS, "rows"))
         shared = parse_layer(top, str(path))

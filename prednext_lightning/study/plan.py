@@ -16,7 +16,7 @@ from prednext_lightning.study.file import Row, Study, slug
 from prednext_lightning.study.identity import digest, essence, located
 from prednext_lightning.weights import is_available
 
-Config = dict[str, Any]
+type Config = dict[str, Any]
 
 _STAGES = {  # each one's command, and the model that it takes unless told otherwise
     "pretrain": ("fit", []),
@@ -44,7 +44,7 @@ class Job:
     folder: Path
     args: list[str]
     config: Config
-    after: "Job | None"
+    after: Job | None
 
     def is_finished(self) -> bool:
         """Whether its folder says so, whoever ran it."""

@@ -71,10 +71,10 @@ def _seeking_decode(
 
 def _read_first_headers(container: InputContainer, stream: av.VideoStream) -> None:
     """Only the first packet may name the encoder, whose known faults the decoder has to copy."""
-    stream.codec_context.skip_frame = "ALL"
+    stream.cctx.skip_frame = "ALL"
     with suppress(av.InvalidDataError):
         next(demux(container, stream)).decode()
-    stream.codec_context.skip_frame = "DEFAULT"
+    stream.cctx.skip_frame = "DEFAULT"
 
 
 def _seek(container: InputContainer, stream: av.VideoStream, info: VideoInfo, key: int) -> Iterator[av.Packet]:
@@ -104,7 +104,7 @@ def _decode_run(
     may_skip = info.ordered and info.codec == "h264"
     key_stamp = expected[0]
     if may_skip:
-        frames = _sparse_decode(stream.codec_context, packets, wanted | {key_stamp})
+        frames = _sparse_decode(stream.cctx, packets, wanted | {key_stamp})
     else:
         frames = (frame for packet in packets for frame in packet.decode())
     # Frames shown before the keyframe are built on pictures that we jumped over.

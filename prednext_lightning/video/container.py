@@ -34,9 +34,10 @@ def open_video(path: str | Path) -> Iterator[tuple[InputContainer, av.VideoStrea
         stream = container.streams.best("video")
         if not isinstance(stream, av.VideoStream) or stream.disposition & Disposition.attached_pic:
             raise VideoError(path, "no video stream")
-        if stream.codec_context is None:
+        if stream.cctx is None:
             raise VideoError(path, "its codec has no decoder in PyAV; re-encode it as H.264")
-        width, height = (stream.width, stream.height) if stream.width else _stated_size(url, stream.index)
+        decoder = stream.cctx
+        width, height = (decoder.width, decoder.height) if decoder.width else _stated_size(url, stream.index)
         if width * height > MAX_WIDTH * MAX_HEIGHT:
             raise VideoError(
                 path,
@@ -47,8 +48,8 @@ def open_video(path: str | Path) -> Iterator[tuple[InputContainer, av.VideoStrea
             if other is not stream:
                 other.discard = Discard.all
         # The loader's workers already fill the cores, and decoder threads do not survive a fork.
-        stream.codec_context.thread_count = 1
-        stream.codec_context.options = dict(_DECODER_OPTIONS)
+        decoder.thread_count = 1
+        decoder.options = dict(_DECODER_OPTIONS)
         yield container, stream
 
 
@@ -56,7 +57,7 @@ def _stated_size(url: str, index: int) -> tuple[int, int]:
     """A stream's width and height, read with every decoder shut out, since one that meets the cap forgets them."""
     with av.open(url, options={"codec_whitelist": "none"}) as container:
         stream = container.streams[index]
-        return (stream.width, stream.height) if isinstance(stream, av.VideoStream) else (0, 0)
+        return (stream.cctx.width, stream.cctx.height) if isinstance(stream, av.VideoStream) else (0, 0)
 
 
 def format_name(container: InputContainer) -> str:

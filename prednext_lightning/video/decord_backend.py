@@ -44,7 +44,7 @@ def decode(path: str | Path, info: VideoInfo, wanted: Indices) -> Iterator[NDArr
             if picture.shape[:2] != info.shape or (index in truth and _differ(picture, truth[index])):
                 raise VideoError(path, f"decord gives a wrong frame {index}. {CURE}")
             yield picture
-    except (decord.DECORDError, decord.DECORDLimitReachedError, RuntimeError):
+    except decord.DECORDError, decord.DECORDLimitReachedError, RuntimeError:
         raise VideoError(path, f"decord cannot read it. {CURE}") from None
 
 

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-Indices = NDArray[np.int64]
+type Indices = NDArray[np.int64]
 
 _HEADER = struct.Struct("<qiiB?12s12sB?dd")
 

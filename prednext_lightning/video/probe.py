@@ -37,7 +37,7 @@ def probe(path: str | Path) -> VideoInfo:
             raise VideoError(path, "truncated; fetch it again, or keep what is there with `ffmpeg -i IN -c copy OUT`")
     with open_video(path) as (container, stream):
         stated_fps = float(stream.guessed_rate or 25)
-        names = format_name(container), stream.codec_context.codec.canonical_name
+        names = format_name(container), stream.cctx.codec.canonical_name
         scan = _scan_packets(container, stream)
     first, stamps, keys, time_base, ordered = scan or _scan_frames(path, stated_fps)
     span = float(stamps.max() - stamps.min()) * time_base
@@ -48,7 +48,7 @@ def probe(path: str | Path) -> VideoInfo:
 
 def _scan_packets(container: InputContainer, stream: av.VideoStream) -> _Scan | None:
     """List the frames while decoding only the first. Gives None at any sign that packets and frames may differ."""
-    decoder = stream.codec_context
+    decoder = stream.cctx
     if decoder.codec.canonical_name not in _ORDERED_CODECS or not stream.time_base:
         return None
     if format_name(container) not in _ORDERED_CONTAINERS:

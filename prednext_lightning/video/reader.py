@@ -16,7 +16,7 @@ from prednext_lightning.video.container import reading
 from prednext_lightning.video.info import Indices, VideoInfo
 from prednext_lightning.video.probe import probe
 
-Backend = Literal["av", "decord"]
+type Backend = Literal["av", "decord"]
 
 
 def count_frames(path: str | Path) -> int:
@@ -65,7 +65,7 @@ def pictures(
 
 def require_backend(backend: str) -> None:
     """Refuse a backend that is unknown or not installed."""
-    if backend not in get_args(Backend):
+    if backend not in get_args(Backend.__value__):
         raise InputError(f"Unknown video backend {backend!r}. Choose 'av' or 'decord'.")
     if importlib.util.find_spec(backend) is None:
         raise InputError(f"The video backend {backend} is not installed. Run `pip install {backend}`, or use 'av'.")

@@ -11,6 +11,7 @@ from torch import nn
 from prednext_lightning.backbones import SEWResNet, SpikingResNet
 from prednext_lightning.errors import InputError
 from prednext_lightning.neurons import CLIF, IF, LIF, PLIF, kernel_report, named_neurons
+from prednext_lightning.neurons.unit import Activation, convolve
 from tests.neurons.support import Leaky, assert_fused_is_reference, assert_same, kernels, outcome, randn
 
 NODE = {"v_threshold": 0.5, "surrogate_function": surrogate.ATan(), "detach_reset": True}
@@ -159,3 +160,11 @@ def test_bad_input_is_named(make, message):
 def test_the_heavy_libraries_load_late():
     code = "import sys, prednext_lightning.backbones; print({'numba', 'triton', 'spikingjelly'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_a_strided_convolution_of_one_column_in_bfloat16():
+    """On CPUs with bfloat16 instructions, oneDNN's own weight gradient is garbage here."""
+    conv, x = nn.Conv2d(8, 16, 3, 2, 1, bias=False), torch.ones(3, 4, 2, 1, 8, dtype=torch.uint8)
+    with torch.autocast("cpu", torch.bfloat16):
+        convolve(Activation(x.float().movedim(-1, 2), x), conv).sum().backward()
+    assert (conv.weight.grad == torch.tensor([[0, 0, 0], [0, 12, 0], [0, 12, 0]])).all()

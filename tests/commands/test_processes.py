@@ -120,3 +120,11 @@ def test_a_checkpoint_from_two_ranks_scores_and_predicts_the_same_on_one_and_on_
     ]
     assert len(rows[0]) == 8
     assert rows[0] == rows[1]
+
+
+def test_a_command_that_went_well_prints_nothing_after_its_result(shapes, tmp_path):
+    fit = ["fit", "--model", "Finetune", *BACKBONE, *folder_data(shapes), *CLIP, *ONE_EPOCH]
+    output = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    printed = subprocess.run([*COMMAND, *fit], cwd=tmp_path, check=True, **output).stdout
+    assert printed.splitlines()[-1] == f"The checkpoint is runs/Finetune-VideoFolder/{LAST}"
+    assert "Warning" not in printed

@@ -1,7 +1,7 @@
 """What a model receives, alone and under Lightning."""
 
 import json
-from dataclasses import replace
+from copy import replace
 from datetime import timedelta
 from multiprocessing.reduction import ForkingPickler
 from unittest.mock import Mock
@@ -12,8 +12,9 @@ import pytest
 import torch
 from torch.utils.data import DataLoader
 
-from prednext_lightning.data import Augmentation, ClipRequest, VideoFolder, machine, video_samples
+from prednext_lightning.data import Augmentation, ClipRequest, VideoFolder, video_samples
 from prednext_lightning.data.buffers import Lender
+from prednext_lightning.data.workers import default_workers
 from prednext_lightning.errors import InputError
 from prednext_lightning.video import VideoError
 from tests.data.support import LABELLED, SMALL, WHOLE, batches, put, ready, shown, spoil, video_bytes
@@ -178,8 +179,8 @@ def test_decord_gives_the_same_batches_or_is_refused_before_training(root):
 )
 def test_the_default_number_of_workers(monkeypatch, cores, ranks, on_cpu, workers):
     monkeypatch.delenv("SLURM_NTASKS", raising=False)
-    monkeypatch.setattr(machine, "usable_cores", lambda: cores)
-    assert machine.default_workers(ranks, on_cpu) == workers
+    monkeypatch.setattr("os.process_cpu_count", lambda: cores)
+    assert default_workers(ranks, on_cpu) == workers
 
 
 class Recorder(pl.LightningModule):

@@ -81,7 +81,7 @@ def test_unlabelled_videos(tmp_path):
 
 
 def test_a_stray_video_among_class_folders_is_named(tmp_path):
-    put(class_folders(tmp_path, 2), ["stray.mp4"])
+    put(class_folders(tmp_path, 2), {"stray.mp4": video_bytes(9, 20)})
     with pytest.raises(InputError, match=r"1 of the 3 train videos have none: \S*stray.mp4\."):
         ready(VideoFolder(tmp_path))
 

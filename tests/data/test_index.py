@@ -27,7 +27,7 @@ def probed(tmp_path, monkeypatch):
         log.unlink(missing_ok=True)
         return lines
 
-    if multiprocessing.get_start_method() != "fork":
+    if index.start_method() != "fork":
         monkeypatch.setattr(index, "usable_cores", lambda: 1)
     monkeypatch.setattr(media, "probe", logged)
     return names

@@ -35,5 +35,7 @@ if __name__ == "__main__":
             cuda._fill, dict(zip(cuda._fill.arg_names, types, strict=True)), {"count": 729}
         )
         for architecture in (80, 90):
-            assert triton.compile(source, target=GPUTarget("cuda", architecture, 32)).asm["cubin"]
+            assert triton.compile(
+                source, target=GPUTarget("cuda", architecture, 32), options={"enable_fp_fusion": True}
+            ).asm["cubin"]
             print(f"sm_{architecture}")

@@ -32,17 +32,17 @@ def write(path, pictures, codec="libx264", *, fps=25, times=None, options=None, 
     path.parent.mkdir(parents=True, exist_ok=True)
     with av.open(f"file:{path}", "w", options=container) as file:
         video = file.add_stream(codec, rate=fps, options=options)
-        video.height, video.width = pictures[0].shape[:2]
-        video.codec_context.thread_count = 1
+        video.cctx.height, video.cctx.width = pictures[0].shape[:2]
+        video.cctx.thread_count = 1
         if times is not None:
-            video.codec_context.time_base = Fraction(1, 1000)
+            video.cctx.time_base = Fraction(1, 1000)
         for name, value in stream.items():
-            setattr(video.codec_context, name, value)
+            setattr(video.cctx, name, value)
         if prepare:
             prepare(file, video)
         for index, rgb in enumerate(pictures):
             frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(rgb), "rgb24").reformat(
-                format=video.pix_fmt,
+                format=video.cctx.pix_fmt,
                 dst_color_range=stream.get("color_range"),
                 dst_colorspace="itu709" if stream.get("colorspace") == 1 else None,
                 threads=1,

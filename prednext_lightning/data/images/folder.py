@@ -74,4 +74,5 @@ class ImageFolder(ImageDataModule):
 class ImageNet(ImageFolder):
     """ImageNet-1k, with `train/` and `val/` in class folders. With a class list it is ImageNet-100."""
 
+    official = True
     layout = "the folder that holds ImageNet's train/<class>/ and val/<class>/"

@@ -1,7 +1,5 @@
 """The colour kernel for GPUs. A program reads its frame twice, first for the mean that contrast needs."""
 
-from typing import TypeAlias
-
 import torch
 import triton
 import triton.language as tl
@@ -9,7 +7,7 @@ from torch import Tensor
 
 from prednext_lightning.video.colour.stages import GREY, MEAN, STAGES, STD
 
-Value: TypeAlias = tl.tensor
+type Value = tl.tensor
 
 _GREY_R, _GREY_G, _GREY_B = map(tl.constexpr, GREY)
 _MEAN, _STD, _STAGES, _BLOCK = map(tl.constexpr, (MEAN, STD, STAGES, 512))
@@ -19,7 +17,9 @@ def fill(out: Tensor, pixels: Tensor, tables: Tensor) -> None:
     """As `apply.reference`."""
     videos, views, frames, height, width, _ = pixels.shape
     with torch.cuda.device_of(pixels):
-        _fill[(videos * views * frames,)](out, pixels, tables, videos, views, frames, height * width)
+        _fill[(videos * views * frames,)](
+            out, pixels, tables, videos, views, frames, height * width, enable_fp_fusion=True
+        )
 
 
 @triton.jit
