@@ -22,7 +22,7 @@ from pathlib import Path
 
 from prednext_lightning import cli
 from prednext_lightning.data import media
-from prednext_lightning.data.tree import list_files
+from prednext_lightning.data.listing.tree import list_files
 from prednext_lightning.video import count_frames, read_frames
 
 QUIET = "--trainer.enable_progress_bar false --trainer.devices 1"

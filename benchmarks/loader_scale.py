@@ -19,7 +19,8 @@ from unittest import mock
 import decord
 import torch
 
-from prednext_lightning.data import ClipRequest, Kinetics, index
+from prednext_lightning.data import ClipRequest, Kinetics
+from prednext_lightning.data.index import cache
 from prednext_lightning.data.media import VIDEOS
 from prednext_lightning.video import count_frames, read_frames
 from tests.video.numbered import numbered, remux
@@ -85,8 +86,8 @@ def main() -> None:
     root = args.scratch / str(args.videos) / "kinetics"
     if not root.exists():
         write_kinetics(root, args.videos)
-        record = index._probe_one(VIDEOS, str(root.parent / "0.mp4"))
-        with mock.patch.object(index, "_probe_all", lambda paths, _: [record] * len(paths)):  # they are all alike
+        record = cache._probe_one(VIDEOS, str(root.parent / "0.mp4"))
+        with mock.patch.object(cache, "_probe_all", lambda paths, _: [record] * len(paths)):  # they are all alike
             start(root)
     data, seconds = start(root)
     print(f"A second start on {args.videos} videos: {seconds:.1f} s")

@@ -14,7 +14,7 @@ from lightning.pytorch.loops import _FitLoop
 
 from prednext_lightning.callbacks import default_monitors, firing
 from prednext_lightning.commands.run import run
-from prednext_lightning.trainable import Trainable
+from prednext_lightning.tasks.trainable import Trainable
 
 _EPOCH = ("on_advance_start", "advance", "on_advance_end")
 _INSIDE_THE_STEP = ("on_before_zero_grad", "on_before_backward", "on_after_backward", "on_before_optimizer_step")

@@ -9,8 +9,8 @@ import time
 
 import torch
 
-from prednext_lightning.neighbours import FeatureBank, retrieve_
-from prednext_lightning.scoring import HitRates
+from prednext_lightning.metrics.hit_rates import HitRates
+from prednext_lightning.metrics.neighbours import FeatureBank, retrieve_
 
 
 def filled(videos: int) -> FeatureBank:

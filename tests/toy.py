@@ -10,7 +10,7 @@ import torch
 
 from prednext_lightning import BYOL, BarlowTwins, MoCo, PredNext, SimCLR, SimSiam, Trainer
 from prednext_lightning.backbones import SEWResNet
-from prednext_lightning.data.order import Draw, evaluation_loader, training_loader
+from prednext_lightning.data.loading.order import Draw, evaluation_loader, training_loader
 from prednext_lightning.video.augmentation import Augmentation
 
 OBJECTIVES = {

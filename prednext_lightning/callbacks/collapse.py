@@ -11,7 +11,7 @@ from torch import Tensor
 
 from prednext_lightning.callbacks.steps import is_logged_step
 from prednext_lightning.distributed import gather
-from prednext_lightning.similarity import unit
+from prednext_lightning.metrics.similarity import unit
 
 
 class CollapseWarning(UserWarning):

@@ -7,7 +7,7 @@ from torchmetrics.aggregation import MeanMetric
 
 from prednext_lightning.callbacks.steps import is_gallery, is_logged_step
 from prednext_lightning.distributed import gather
-from prednext_lightning.similarity import consistency_error
+from prednext_lightning.metrics.similarity import consistency_error
 
 
 class Consistency(Callback):

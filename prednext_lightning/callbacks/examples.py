@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from prednext_lightning.callbacks.steps import is_gallery
 from prednext_lightning.errors import InputError
-from prednext_lightning.neighbours import FeatureBank
+from prednext_lightning.metrics.neighbours import FeatureBank
 from prednext_lightning.report.examples import Sample
 from prednext_lightning.video.sampling import evenly
 

@@ -11,8 +11,8 @@ from torch import Tensor
 
 from prednext_lightning.data.request import ClipRequest
 from prednext_lightning.errors import InputError
-from prednext_lightning.neighbours import FeatureBank, retrieve_, video_feature
-from prednext_lightning.scoring import HitRates
+from prednext_lightning.metrics.hit_rates import HitRates
+from prednext_lightning.metrics.neighbours import FeatureBank, retrieve_, video_feature
 
 log = logging.getLogger(__name__)
 

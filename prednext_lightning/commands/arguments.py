@@ -11,7 +11,7 @@ import docstring_parser
 from jsonargparse import ArgumentParser
 
 from prednext_lightning.errors import InputError
-from prednext_lightning.yaml_text import parse_yaml
+from prednext_lightning.formats.yaml_text import parse_yaml
 
 CONFIGS = Path(__file__).parent.parent / "configs"
 _CONFIG_FLAGS = ("-c", "--config")

@@ -8,7 +8,7 @@ from prednext_lightning.commands.report import report
 from prednext_lightning.commands.run import run
 from prednext_lightning.data.synthetic import write_shapes
 from prednext_lightning.errors import InputError
-from prednext_lightning.run_files import LAST
+from prednext_lightning.formats.run_files import LAST
 from prednext_lightning.running import folder as folders
 
 

@@ -7,12 +7,12 @@ import numpy as np
 
 from prednext_lightning import distributed
 from prednext_lightning.data.request import ClipRequest
-from prednext_lightning.embeddings import Embeddings
 from prednext_lightning.files import refuse_overwrite, replacing
-from prednext_lightning.neighbours import video_feature
-from prednext_lightning.retrieval import Retrieval
+from prednext_lightning.formats.embeddings import Embeddings
+from prednext_lightning.formats.sources import read_backbone
+from prednext_lightning.metrics.neighbours import video_feature
 from prednext_lightning.running.inference import infer, open_files
-from prednext_lightning.weights import read_backbone
+from prednext_lightning.tasks.retrieval import Retrieval
 
 log = logging.getLogger(__name__)
 

@@ -7,12 +7,12 @@ import torch
 from tqdm.auto import tqdm
 
 from prednext_lightning.backbones.energy import ACCUMULATE_JOULES, MULTIPLY_ACCUMULATE_JOULES, EnergyMeter, LayerEnergy
-from prednext_lightning.data.order import Visit
+from prednext_lightning.data.loading.order import Visit
 from prednext_lightning.data.request import ClipRequest
 from prednext_lightning.errors import InputError
 from prednext_lightning.files import refuse_overwrite, write_csv
-from prednext_lightning.retrieval import Retrieval
 from prednext_lightning.running.inference import open_files
+from prednext_lightning.tasks.retrieval import Retrieval
 
 
 def energy(

@@ -4,7 +4,8 @@ import logging
 from pathlib import Path
 
 from prednext_lightning.files import refuse_overwrite, replacing
-from prednext_lightning.weights import read_backbone, write_export
+from prednext_lightning.formats.exports import write_export
+from prednext_lightning.formats.sources import read_backbone
 
 log = logging.getLogger(__name__)
 

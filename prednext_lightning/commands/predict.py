@@ -8,8 +8,8 @@ from prednext_lightning import distributed
 from prednext_lightning.data.request import ClipRequest
 from prednext_lightning.errors import InputError
 from prednext_lightning.files import refuse_overwrite, write_csv
-from prednext_lightning.finetune import Finetune
 from prednext_lightning.running.inference import infer, open_files
+from prednext_lightning.tasks.finetune import Finetune
 
 log = logging.getLogger(__name__)
 

@@ -13,14 +13,14 @@ from torch import nn
 
 import prednext_lightning
 from prednext_lightning import specs
-from prednext_lightning.checkpoints import Checkpoint
 from prednext_lightning.commands.arguments import Parser, building, glance, with_config_paths
 from prednext_lightning.commands.classes import class_of, joined, refuse_unknown
 from prednext_lightning.errors import InputError
 from prednext_lightning.files import write_keeping_earlier
+from prednext_lightning.formats.checkpoints import Checkpoint
+from prednext_lightning.formats.sources import read_backbone
 from prednext_lightning.running import Trainer
 from prednext_lightning.running import folder as folders
-from prednext_lightning.weights import read_backbone
 
 _ROOT = "trainer.default_root_dir"
 

@@ -7,12 +7,12 @@ from typing import Literal, NamedTuple
 import torch
 
 from prednext_lightning.data.request import ClipRequest
-from prednext_lightning.embeddings import Embeddings
 from prednext_lightning.errors import InputError
-from prednext_lightning.neighbours import nearest, standardise_, video_feature
-from prednext_lightning.retrieval import Retrieval
+from prednext_lightning.formats.embeddings import Embeddings
+from prednext_lightning.formats.sources import read_backbone
+from prednext_lightning.metrics.neighbours import nearest, standardise_, video_feature
 from prednext_lightning.running.inference import infer, open_files
-from prednext_lightning.weights import read_backbone
+from prednext_lightning.tasks.retrieval import Retrieval
 
 
 class Match(NamedTuple):

@@ -10,7 +10,7 @@ import torch
 from numpy.typing import NDArray
 
 from prednext_lightning.control.replay import ReplayBuffer
-from prednext_lightning.data.order import run_seed
+from prednext_lightning.data.loading.order import run_seed
 
 log = logging.getLogger(__name__)
 

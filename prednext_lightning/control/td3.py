@@ -16,17 +16,17 @@ from lightning.pytorch.trainer.states import TrainerFn
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from prednext_lightning.checkpoints import Checkpoint
 from prednext_lightning.control import update
 from prednext_lightning.control.environment import open_environment
 from prednext_lightning.control.episodes import Explorer, Stream, generator, play
 from prednext_lightning.control.networks import Bounds, SpikingActor, perceptron, relu_actor
 from prednext_lightning.control.replay import ReplayBuffer
 from prednext_lightning.errors import InputError, TrainingError
+from prednext_lightning.formats.checkpoints import Checkpoint
 from prednext_lightning.neurons import PLIF
 from prednext_lightning.neurons.template import with_defaults
-from prednext_lightning.optimisation import follow
-from prednext_lightning.resumable import Resumable
+from prednext_lightning.tasks.optimisation import follow
+from prednext_lightning.tasks.resumable import Resumable
 
 _RECIPE_STEPS = 1_000_000
 _EPISODES_AT_ONCE = 32

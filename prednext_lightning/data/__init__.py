@@ -1,12 +1,15 @@
 """Data modules: lists and folders in, batches out."""
 
-from prednext_lightning.data.folder import VideoFolder
-from prednext_lightning.data.hmdb51 import HMDB51
-from prednext_lightning.data.images import CIFAR10, ImageAugmentation, ImageDataModule, ImageFolder, ImageNet
-from prednext_lightning.data.kinetics import Kinetics, MiniKinetics
-from prednext_lightning.data.module import VideoDataModule
+from prednext_lightning.data.images import ImageDataModule
+from prednext_lightning.data.loading.image_augmentation import ImageAugmentation
 from prednext_lightning.data.request import ClipRequest
-from prednext_lightning.data.ucf101 import UCF101
+from prednext_lightning.data.sets.cifar10 import CIFAR10
+from prednext_lightning.data.sets.hmdb51 import HMDB51
+from prednext_lightning.data.sets.image_folder import ImageFolder, ImageNet
+from prednext_lightning.data.sets.kinetics import Kinetics, MiniKinetics
+from prednext_lightning.data.sets.ucf101 import UCF101
+from prednext_lightning.data.sets.video_folder import VideoFolder
+from prednext_lightning.data.videos import VideoDataModule
 from prednext_lightning.video.augmentation import Augmentation
 
 __all__ = [

@@ -3,7 +3,7 @@
 import logging
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from copy import replace
 from dataclasses import asdict
 from pathlib import Path
@@ -16,17 +16,17 @@ from numpy.typing import NDArray
 from torch.utils.data import DataLoader
 
 from prednext_lightning import distributed
-from prednext_lightning.data import bad_files
-from prednext_lightning.data.bad_files import FailureLog, with_reasons
-from prednext_lightning.data.batches import evaluation_batch
-from prednext_lightning.data.catalogue import Catalogue, Entry, Split
-from prednext_lightning.data.copies import Copy, copies_across
-from prednext_lightning.data.index import repeated_contents
+from prednext_lightning.data.index import bad_files
+from prednext_lightning.data.index.bad_files import FailureLog, with_reasons
+from prednext_lightning.data.index.cache import repeated_contents
+from prednext_lightning.data.index.copies import Copy, copies_across
+from prednext_lightning.data.index.table import Table
+from prednext_lightning.data.listing.catalogue import Catalogue, Entry, Split
+from prednext_lightning.data.loading.batches import evaluation_batch
+from prednext_lightning.data.loading.order import evaluation_loader, training_loader
+from prednext_lightning.data.loading.samples import EvaluationSamples, TrainingSamples
 from prednext_lightning.data.media import Medium
-from prednext_lightning.data.order import evaluation_loader, training_loader
 from prednext_lightning.data.request import ClipRequest, EvalBatch, TrainBatch
-from prednext_lightning.data.samples import EvaluationSamples, TrainingSamples
-from prednext_lightning.data.table import Table
 from prednext_lightning.data.workers import default_workers
 from prednext_lightning.errors import NAMES_SHOWN, InputError, first_names, printable
 
@@ -111,6 +111,10 @@ class ClipDataModule[T: Table](LightningDataModule, ABC):
     def watched_split(self, catalogue: Catalogue) -> Split | None:
         """The split that is scored during training. Test videos never are."""
         return "val" if "val" in catalogue.splits else None
+
+    def repeated_contents(self, entries: Iterable[Entry]) -> Mapping[str, int]:
+        """The content id, by path, of each of these files that may be a copy of another."""
+        return repeated_contents(self.root, (entry.path for entry in entries), self.medium)
 
     def catalogue(self) -> Catalogue:
         """`read_catalogue`, once `root` is known to be there."""
@@ -263,8 +267,7 @@ class ClipDataModule[T: Table](LightningDataModule, ABC):
         scored = list(dict.fromkeys([*catalogue.splits.get("val", []), *catalogue.splits.get("test", [])]))
         if not trained or catalogue.description.get("tested_on") == "all":
             return []
-        contents = repeated_contents(self.root, (entry.path for entry in (*trained, *scored)), self.medium)
-        copies = copies_across(trained, scored, contents)
+        copies = copies_across(trained, scored, self.repeated_contents([*trained, *scored]))
         if copies and distributed.rank() == 0:
             names = first_names(with_reasons((copy.scored, f"the same as {copy.trained}") for copy in copies))
             outcome = (

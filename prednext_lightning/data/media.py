@@ -6,9 +6,13 @@ from typing import NamedTuple
 import av
 from torchvision.datasets.folder import IMG_EXTENSIONS
 
-from prednext_lightning.data.files import VIDEO_SUFFIXES
 from prednext_lightning.data.image_files import probe_image
 from prednext_lightning.video.probe import probe
+
+_VIDEO_SUFFIXES = (
+    *(".3gp", ".asf", ".avi", ".dv", ".flv", ".gif", ".h264", ".h265", ".hevc", ".m2ts", ".m4v", ".mjpeg", ".mkv"),
+    *(".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".mxf", ".ogv", ".ts", ".vob", ".webm", ".wmv", ".y4m"),
+)
 
 
 class Medium(NamedTuple):
@@ -32,5 +36,5 @@ def _probe_video(path: str) -> bytes:
 
 
 # Each major version of FFmpeg has its own index, as it may time frames differently.
-VIDEOS = Medium("videos", VIDEO_SUFFIXES, _probe_video, f"avformat{av.library_versions['libavformat'][0]}")
+VIDEOS = Medium("videos", _VIDEO_SUFFIXES, _probe_video, f"avformat{av.library_versions['libavformat'][0]}")
 IMAGES = Medium("images", IMG_EXTENSIONS, probe_image, "pillow")

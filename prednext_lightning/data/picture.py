@@ -6,12 +6,12 @@ import torch
 from PIL import Image, ImageDraw, ImageFont
 from torch import Tensor
 
-from prednext_lightning.data.batches import training_batch
-from prednext_lightning.data.module import VideoDataModule
-from prednext_lightning.data.order import Draw
+from prednext_lightning.data.index.table import VideoTable
+from prednext_lightning.data.loading.batches import training_batch
+from prednext_lightning.data.loading.order import Draw
+from prednext_lightning.data.loading.video_samples import TrainingClips
 from prednext_lightning.data.request import ClipRequest
-from prednext_lightning.data.table import VideoTable
-from prednext_lightning.data.video_samples import TrainingClips
+from prednext_lightning.data.videos import VideoDataModule
 from prednext_lightning.video.colour import MEAN, STD
 from prednext_lightning.video.sampling import ClipSettings, evenly
 

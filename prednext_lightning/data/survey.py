@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from prednext_lightning.data.catalogue import Split
-from prednext_lightning.data.module import VideoDataModule
-from prednext_lightning.data.table import VideoTable
+from prednext_lightning.data.index.table import VideoTable
+from prednext_lightning.data.listing.catalogue import Split
+from prednext_lightning.data.videos import VideoDataModule
 from prednext_lightning.errors import InputError
 from prednext_lightning.video.sampling import ClipSettings
 

@@ -7,10 +7,10 @@ import torch
 from torch import Tensor, nn
 
 from prednext_lightning.errors import InputError
+from prednext_lightning.jit.choice import why_no_kernels
+from prednext_lightning.metrics.similarity import at_least_float32
 from prednext_lightning.neurons import recurrence
 from prednext_lightning.neurons.kernels import ops
-from prednext_lightning.neurons.kernels.choice import why_no_kernels
-from prednext_lightning.similarity import at_least_float32
 from prednext_lightning.specs import Recorded
 
 type Reset = Literal["hard", "soft"]

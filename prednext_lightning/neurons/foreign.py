@@ -7,9 +7,9 @@ from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
 from prednext_lightning.errors import InputError
+from prednext_lightning.metrics.similarity import at_least_float32
 from prednext_lightning.neurons.base import Neuron
 from prednext_lightning.neurons.norm import BatchNorm
-from prednext_lightning.similarity import at_least_float32
 
 _TORCH_NORMS = (nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d)
 _SPIKINGJELLY_NORMS = {f"{kind}BatchNorm{axes}d" for kind in ("", "ThresholdDependent") for axes in (1, 2, 3)}

@@ -9,7 +9,7 @@ from torch.nn.modules.batchnorm import _BatchNorm
 
 from prednext_lightning import distributed
 from prednext_lightning.errors import InputError
-from prednext_lightning.similarity import at_least_float32
+from prednext_lightning.metrics.similarity import at_least_float32
 
 
 class Statistics(NamedTuple):

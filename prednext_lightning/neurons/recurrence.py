@@ -7,15 +7,13 @@ From `v = p = c = 0`, each time step does
     p ← p + rate · (x - leak · s - p)        with self-prediction; otherwise p stays 0
     c ← c · sigmoid(leak · h) + s            in CLIF, which also takes s · sigmoid(c) from v
 
-PyTorch runs these functions on tensors; `rebind` hands the same code to Numba and Triton, each with its own
+PyTorch runs these functions on tensors; `jit.rebind` hands the same code to Numba and Triton, each with its own
 `sigmoid`, `heaviside` and `detach`. So they hold no numeric literal, which Numba would promote to float64, and
 return only at their end, as Triton asks.
 
 `k` is the tuple `(keep, gain, leak, rate, threshold, height, width)`. The last two shape the surrogate.
 """
 
-from collections.abc import Callable
-from types import FunctionType
 from typing import Any, NamedTuple
 
 from torch import Tensor, sigmoid
@@ -130,8 +128,3 @@ def adjoint(
 
 
 FUNCTIONS = (charge, settle, step, slope, adjoint)
-
-
-def rebind(function: Callable[..., Any], namespace: dict[str, Any]) -> Callable[..., Any]:
-    """A copy of `function` that finds its global names in `namespace`."""
-    return FunctionType(function.__code__, namespace)

@@ -5,8 +5,8 @@ from collections import Counter
 import torch
 from torch import nn
 
+from prednext_lightning.jit.choice import BACKENDS
 from prednext_lightning.neurons.base import Neuron
-from prednext_lightning.neurons.kernels.choice import BACKENDS
 from prednext_lightning.neurons.template import named_neurons
 from prednext_lightning.neurons.unit import is_hooked
 

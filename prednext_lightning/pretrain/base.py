@@ -10,11 +10,11 @@ from torch import Tensor, nn
 
 from prednext_lightning.data.request import ClipRequest, TrainBatch
 from prednext_lightning.errors import InputError
-from prednext_lightning.optimisation import Optimisation
-from prednext_lightning.pretrain.auxiliary import AuxiliaryLoss, Encoding, frozen_statistics
+from prednext_lightning.metrics.similarity import at_least_float32
 from prednext_lightning.pretrain.heads import MLP
-from prednext_lightning.similarity import at_least_float32
-from prednext_lightning.trainable import Trainable
+from prednext_lightning.tasks.auxiliary import AuxiliaryLoss, Encoding, frozen_statistics
+from prednext_lightning.tasks.optimisation import Optimisation
+from prednext_lightning.tasks.trainable import Trainable
 
 
 class Objective(Trainable):

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 
 from prednext_lightning.errors import InputError
-from prednext_lightning.pretrain.auxiliary import AuxiliaryLoss, Encoding
-from prednext_lightning.similarity import consistency_error
+from prednext_lightning.metrics.similarity import consistency_error
+from prednext_lightning.tasks.auxiliary import AuxiliaryLoss, Encoding
 
 
 class ForcedConsistency(AuxiliaryLoss):

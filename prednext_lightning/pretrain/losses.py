@@ -11,7 +11,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from prednext_lightning.similarity import at_least_float32, unit
+from prednext_lightning.metrics.similarity import at_least_float32, unit
 
 
 def _full_precision[**P](loss: Callable[P, Tensor]) -> Callable[P, Tensor]:

@@ -8,9 +8,9 @@ from torch import Tensor
 
 from prednext_lightning.distributed import gather
 from prednext_lightning.errors import InputError
+from prednext_lightning.metrics.similarity import unit
 from prednext_lightning.pretrain.losses import info_nce
 from prednext_lightning.pretrain.momentum import MomentumObjective
-from prednext_lightning.similarity import unit
 
 
 class MoCo(MomentumObjective):

@@ -8,9 +8,9 @@ import torch
 from torch import Tensor, nn
 
 from prednext_lightning.errors import InputError
-from prednext_lightning.optimisation import follow
+from prednext_lightning.metrics.similarity import at_least_float32
 from prednext_lightning.pretrain.base import Objective
-from prednext_lightning.similarity import at_least_float32
+from prednext_lightning.tasks.optimisation import follow
 
 
 class MomentumObjective(Objective):

@@ -6,9 +6,9 @@ import torch
 from torch import Tensor
 
 from prednext_lightning.errors import InputError
-from prednext_lightning.pretrain.auxiliary import AuxiliaryLoss, Encoding
 from prednext_lightning.pretrain.heads import MLP
 from prednext_lightning.pretrain.losses import negative_cosine
+from prednext_lightning.tasks.auxiliary import AuxiliaryLoss, Encoding
 
 
 class PredNext(AuxiliaryLoss):

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from prednext_lightning.checkpoints import Checkpoint
 from prednext_lightning.errors import InputError
+from prednext_lightning.formats.checkpoints import Checkpoint
+from prednext_lightning.formats.run_files import LAST, METRICS, RESULTS, RESULTS_VERSION, logged_rows
 from prednext_lightning.report.manifest import MANIFEST, Manifest, read_versioned
 from prednext_lightning.report.settings import Settings, method_name, scoring_settings, training_settings
-from prednext_lightning.run_files import LAST, METRICS, RESULTS, RESULTS_VERSION, logged_rows
 
 
 @dataclass

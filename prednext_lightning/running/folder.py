@@ -9,7 +9,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from prednext_lightning.errors import InputError
-from prednext_lightning.run_files import LAST, METRICS
+from prednext_lightning.formats.run_files import LAST, METRICS
 
 _RUNS = Path("runs")
 

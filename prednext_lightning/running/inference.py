@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 from lightning.pytorch import LightningModule
 from torch import Tensor
 
-from prednext_lightning.data.every_file import EveryFile, EveryImage, EveryVideo
 from prednext_lightning.data.request import ClipRequest, EvalBatch
+from prednext_lightning.data.sets.every_file import EveryFile, EveryImage, EveryVideo
 from prednext_lightning.errors import InputError
-from prednext_lightning.neighbours import FeatureBank
+from prednext_lightning.metrics.neighbours import FeatureBank
 from prednext_lightning.running.trainer import Trainer
-from prednext_lightning.task import Task
+from prednext_lightning.tasks.task import Task
 
 
 class Inferred(NamedTuple):

@@ -11,7 +11,7 @@ from lightning.pytorch.loggers import Logger, TensorBoardLogger
 from lightning.pytorch.utilities import rank_zero_only
 
 from prednext_lightning.files import replacing
-from prednext_lightning.run_files import logged_rows
+from prednext_lightning.formats.run_files import logged_rows
 
 
 class _Deferring:

@@ -7,9 +7,9 @@ from pathlib import Path
 from lightning.pytorch import Callback, LightningModule, Trainer
 
 from prednext_lightning.files import write_keeping_earlier
-from prednext_lightning.model import Model
+from prednext_lightning.formats.run_files import RESULTS, RESULTS_VERSION
 from prednext_lightning.neurons import kernel_report
-from prednext_lightning.run_files import RESULTS, RESULTS_VERSION
+from prednext_lightning.tasks.model import Model
 
 log = logging.getLogger(__name__)
 

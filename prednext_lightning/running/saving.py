@@ -20,7 +20,7 @@ from lightning.pytorch.plugins.environments import SLURMEnvironment
 from prednext_lightning import distributed
 from prednext_lightning.errors import TrainingError
 from prednext_lightning.files import replacing
-from prednext_lightning.run_files import LAST
+from prednext_lightning.formats.run_files import LAST
 
 log = logging.getLogger(__name__)
 

@@ -20,17 +20,17 @@ from lightning.pytorch.trainer.states import TrainerFn
 from lightning.pytorch.utilities.exceptions import MisconfigurationException, SIGTERMException
 
 from prednext_lightning.callbacks import default_monitors
-from prednext_lightning.checkpoints import Checkpoint
 from prednext_lightning.errors import InputError, TrainingError
-from prednext_lightning.model import Model
+from prednext_lightning.formats.checkpoints import Checkpoint
+from prednext_lightning.formats.run_files import LAST, METRICS
 from prednext_lightning.neurons import kernel_report
-from prednext_lightning.resumable import Resumable
-from prednext_lightning.run_files import LAST, METRICS
 from prednext_lightning.running import folder as folders
 from prednext_lightning.running.loggers import Events, MetricsCsv
 from prednext_lightning.running.results import ResultsWriter
 from prednext_lightning.running.saving import AtomicCheckpointIO, LastCheckpoint
-from prednext_lightning.task import Task
+from prednext_lightning.tasks.model import Model
+from prednext_lightning.tasks.resumable import Resumable
+from prednext_lightning.tasks.task import Task
 
 log = logging.getLogger(__name__)
 

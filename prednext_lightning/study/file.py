@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from prednext_lightning.errors import InputError
-from prednext_lightning.yaml_text import parse_yaml
+from prednext_lightning.formats.yaml_text import parse_yaml
 
 FORMAT_VERSION = 1
 

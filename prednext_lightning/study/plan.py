@@ -8,13 +8,13 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from prednext_lightning.checkpoints import Checkpoint
 from prednext_lightning.errors import InputError
+from prednext_lightning.formats.checkpoints import Checkpoint
+from prednext_lightning.formats.run_files import LAST, RESULTS
+from prednext_lightning.formats.sources import is_available
 from prednext_lightning.report.manifest import Entry
-from prednext_lightning.run_files import LAST, RESULTS
 from prednext_lightning.study.file import Row, Study, slug
 from prednext_lightning.study.identity import digest, essence, located
-from prednext_lightning.weights import is_available
 
 type Config = dict[str, Any]
 

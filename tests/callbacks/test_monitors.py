@@ -8,7 +8,7 @@ from prednext_lightning import Finetune, ForcedConsistency, Retrieval, VideoFold
 from prednext_lightning.callbacks import KNN, Throughput
 from prednext_lightning.data.request import ClipRequest
 from prednext_lightning.data.synthetic import write_shapes
-from prednext_lightning.similarity import consistency_error
+from prednext_lightning.metrics.similarity import consistency_error
 from tests import toy
 
 

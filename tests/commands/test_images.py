@@ -8,12 +8,12 @@ import torch.nn.functional as F
 
 from prednext_lightning import CIFAR10, Finetune, ImageFolder
 from prednext_lightning.backbones import CIFAR10Net
-from prednext_lightning.checkpoints import Checkpoint
 from prednext_lightning.commands.embed import embed
 from prednext_lightning.commands.energy import energy
 from prednext_lightning.commands.predict import predict
 from prednext_lightning.commands.run import run
 from prednext_lightning.commands.search import search
+from prednext_lightning.formats.checkpoints import Checkpoint
 from prednext_lightning.neurons import PLIF, named_neurons
 from tests import toy
 from tests.commands.shell import CPU, LAST, QUICK, prednext, results

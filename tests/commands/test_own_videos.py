@@ -15,7 +15,7 @@ from prednext_lightning.commands.embed import embed
 from prednext_lightning.commands.energy import energy
 from prednext_lightning.commands.predict import predict
 from prednext_lightning.commands.search import Searcher
-from prednext_lightning.neighbours import retrieve_
+from prednext_lightning.metrics.neighbours import retrieve_
 from tests import toy
 from tests.commands.shell import BACKBONE, CLIP, HEADS, LAST, ONE_EPOCH, folder_data, prednext, results
 

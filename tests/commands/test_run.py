@@ -11,7 +11,7 @@ import torch
 import yaml
 
 from prednext_lightning import load_backbone
-from prednext_lightning.checkpoints import Checkpoint
+from prednext_lightning.formats.checkpoints import Checkpoint
 from tests.commands.shell import BACKBONE, CLIP, HEADS, LAST, ONE_EPOCH, folder_data, prednext, results
 
 

@@ -5,8 +5,8 @@ import pytest
 import torch
 
 from prednext_lightning import TD3, load_backbone
-from prednext_lightning.checkpoints import Checkpoint
 from prednext_lightning.errors import InputError
+from prednext_lightning.formats.checkpoints import Checkpoint
 from prednext_lightning.neurons import CLIF, IF, LIF, PLIF
 from tests import toy
 from tests.commands.shell import CPU, LAST, prednext, results

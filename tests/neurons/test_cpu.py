@@ -52,7 +52,7 @@ def test_a_forked_loader_worker_can_run_a_kernel(three_threads):
 PROBE = """
 import torch
 from prednext_lightning.neurons import LIF
-from prednext_lightning.neurons.kernels import numba_build
+from prednext_lightning.jit import numba_build
 built, build = [], numba_build.cached_jit
 numba_build.cached_jit = lambda function, **options: built.append(build(function, **options)) or built[-1]
 print(LIF()(torch.full((2, 1), 1.5)).sum().item(), len(built[0].stats.cache_hits))

@@ -6,8 +6,8 @@ import pytest
 import torch
 
 from prednext_lightning import BYOL, BarlowTwins, MoCo, SimCLR, SimSiam
+from prednext_lightning.metrics.similarity import consistency_error
 from prednext_lightning.pretrain import losses
-from prednext_lightning.similarity import consistency_error
 from tests import toy
 
 os.environ["LIGHTLY_DID_VERSION_CHECK"] = "True"  # or importing lightly asks its server for news

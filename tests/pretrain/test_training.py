@@ -8,7 +8,7 @@ from lightning.pytorch.plugins import MixedPrecision
 
 from prednext_lightning import BYOL, MoCo
 from prednext_lightning.errors import InputError
-from prednext_lightning.optimisation import warmup_cosine
+from prednext_lightning.tasks.optimisation import warmup_cosine
 from tests import toy
 
 

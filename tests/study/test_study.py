@@ -7,15 +7,15 @@ import pytest
 import torch
 import yaml
 
-from prednext_lightning.checkpoints import Checkpoint
 from prednext_lightning.cli import main
 from prednext_lightning.commands.study import study
 from prednext_lightning.errors import InputError, TrainingError
+from prednext_lightning.formats.checkpoints import Checkpoint
 from prednext_lightning.pretrain import Objective
 from prednext_lightning.report.examples import Sample
 from prednext_lightning.report.manifest import Manifest
-from prednext_lightning.retrieval import Retrieval
-from prednext_lightning.trainable import Trainable
+from prednext_lightning.tasks.retrieval import Retrieval
+from prednext_lightning.tasks.trainable import Trainable
 from tests.study.toy_data import TINY, write_yaml
 
 PRETRAIN = "--config simclr --model.hidden_dim 8 --model.projection_dim 8"

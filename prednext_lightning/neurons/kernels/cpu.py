@@ -11,9 +11,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from prednext_lightning.neurons.kernels.numba_build import compiled
-from prednext_lightning.neurons.kernels.threads import launch, parts_for
-from prednext_lightning.neurons.recurrence import Rule, Value, adjoint, step
+from prednext_lightning.jit.numba_build import compiled
+from prednext_lightning.jit.threads import launch, parts_for
+from prednext_lightning.neurons.recurrence import FUNCTIONS, Rule, Value, adjoint, step
 
 TAKES_HALF = False
 TILE = 1024
@@ -131,7 +131,7 @@ def _clear(scratch: Any) -> None:
             scratch[row, i] = 0
 
 
-HELPERS = (heaviside, detach, sigmoid, exp, _run, _clear)
+HELPERS = (*FUNCTIONS, heaviside, detach, sigmoid, exp, _run, _clear)
 
 
 def _shifted_sums(part: int, start: int, stop: int, y: Any, pivots: Any, sums: Any, channels: int) -> None:

@@ -9,6 +9,7 @@ Offsets are 64-bit, so a tensor may have more than 2³¹ elements. There are no 
 import triton
 import triton.language as tl
 
+from prednext_lightning.jit import rebind
 from prednext_lightning.neurons import recurrence
 
 
@@ -34,7 +35,7 @@ _namespace = vars(recurrence) | {
     "detach": detach,
     "sigmoid": sigmoid,
 }
-_namespace |= {each.__name__: triton.jit(recurrence.rebind(each, _namespace)) for each in recurrence.FUNCTIONS}
+_namespace |= {each.__name__: triton.jit(rebind(each, _namespace)) for each in recurrence.FUNCTIONS}
 step, adjoint = _namespace["step"], _namespace["adjoint"]
 
 

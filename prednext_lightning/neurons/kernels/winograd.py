@@ -12,8 +12,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from prednext_lightning.neurons.kernels.numba_build import compiled
-from prednext_lightning.neurons.kernels.threads import launch, parts_for
+from prednext_lightning.jit.numba_build import compiled
+from prednext_lightning.jit.threads import launch, parts_for
 
 _B_T = (
     (4, 0, -5, 0, 1, 0),

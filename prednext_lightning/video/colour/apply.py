@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torchvision.transforms.v2.functional import gaussian_blur
 
-from prednext_lightning.neurons.kernels.choice import why_no_kernels
+from prednext_lightning.jit.choice import why_no_kernels
 from prednext_lightning.video.colour.stages import GREY, MEAN, STD
 
 

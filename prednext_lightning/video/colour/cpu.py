@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
-from prednext_lightning.neurons.kernels.numba_build import cached_jit
-from prednext_lightning.neurons.kernels.threads import launch, parts_for
+from prednext_lightning.jit.numba_build import cached_jit
+from prednext_lightning.jit.threads import launch, parts_for
 from prednext_lightning.video.colour.stages import GREY, MEAN, STD
 
 

@@ -1,0 +1,1 @@
+"""What probing finds in each file: its frames, its identities, its copies, or why it is bad."""

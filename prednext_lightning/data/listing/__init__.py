@@ -1,0 +1,1 @@
+"""From folders, lists and CSV files to entries, splits and groups."""

@@ -1,0 +1,46 @@
+"""What a data set lists, before any video is opened."""
+
+import hashlib
+import math
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+type Split = Literal["train", "val", "test"]
+
+
+class Entry(NamedTuple):
+    """One listed video, or one part of a video.
+
+    Attributes:
+        path: The file, absolute. It need not exist.
+        label: Its class name, or "".
+        official_name: The name that a public data set gives it, however its file was renamed or re-encoded; or "".
+        start: Where the part starts, in seconds.
+        end: Where it ends.
+    """
+
+    path: str
+    label: str = ""
+    official_name: str = ""
+    start: float = 0.0
+    end: float = math.inf
+
+
+@dataclass(frozen=True)
+class Catalogue:
+    """A data set's lists.
+
+    Attributes:
+        classes: Class names in the order of their labels.
+        splits: The entries of each split that the set has. "val" may be watched during training; "test" is scored.
+        description: Plain values that tell results on this split from results on another.
+    """
+
+    classes: list[str]
+    splits: dict[Split, list[Entry]]
+    description: dict[str, Any] = field(default_factory=dict)
+
+
+def digest(data: bytes) -> int:
+    """8 bytes of BLAKE2b, as a signed little-endian number. Identities and hold-outs stand on it for ever."""
+    return int.from_bytes(hashlib.blake2b(data, digest_size=8).digest(), "little", signed=True)

@@ -1,0 +1,1 @@
+"""The order of the samples, what workers load, and the batches that a model receives."""

@@ -1,0 +1,1 @@
+"""Each data set says which files it has."""

@@ -1,0 +1,61 @@
+"""What UCF101 and HMDB51 share: a complete set in class folders, with three official splits."""
+
+from pathlib import Path
+from typing import Any, ClassVar
+
+from prednext_lightning.data.listing.catalogue import Entry
+from prednext_lightning.data.listing.files import files_near, fold, is_video, unpacking_advice, walk
+from prednext_lightning.data.videos import VideoDataModule
+from prednext_lightning.errors import InputError
+
+
+class OfficialSplits(VideoDataModule):
+    """A data set with three official splits. It is complete, so by default a single bad file is an error.
+
+    Args:
+        root: The folder that the videos and the lists were unpacked in.
+        split: Which official split to use: 1, 2 or 3.
+        lists: The folder of the split lists, if they are not under root.
+    """
+
+    bad_share_allowed = 0.0
+    official = True
+    prefix: ClassVar[str]  # of its videos' official names
+
+    def __init__(self, root: str | Path, split: int = 1, lists: str | Path | None = None, **options: Any) -> None:
+        super().__init__(root, **options)
+        if split not in (1, 2, 3):
+            raise InputError(f"--data.split must be 1, 2 or 3, not {split}.")
+        self.split = split
+        self.lists = None if lists is None else Path(lists).expanduser().absolute()
+
+    def find_lists(self, ending: str) -> list[Path]:
+        """The list files whose names end in `ending`, from the first folder that has any."""
+        folder = self.lists or self.root
+        found = [file for file in files_near(folder, 2) if fold(file.name).endswith(fold(ending))]
+        if not found:
+            raise InputError(
+                f"There is no list named *{ending} in {folder}. Point --data.root at {self.layout}, or --data.lists "
+                f"at the lists.{unpacking_advice(folder)}"
+            )
+        return [file for file in found if file.parent == found[0].parent]
+
+    def entries(self, *splits: list[tuple[str, str]]) -> list[list[Entry]]:
+        """Find the file of each `(class, file name)`, whatever its letter case and its container."""
+        files: dict[tuple[str, str], str] = {}
+        for path in map(Path, filter(is_video, walk(self.root))):
+            key = fold(path.parent.name), fold(path.stem)
+            if key not in files or (path.suffix.lower() == ".avi" and not files[key].lower().endswith(".avi")):
+                files[key] = str(path)
+        if not any((fold(label), fold(Path(name).stem)) in files for split in splits for label, name in split):
+            raise InputError(
+                f"None of the listed videos is in a class folder under {self.root}. Point --data.root at "
+                f"{self.layout}.{unpacking_advice(self.root)}"
+            )
+        videos = Path(next(iter(files.values()))).parent.parent
+
+        def entry(label: str, name: str) -> Entry:
+            folder, stem = fold(label), fold(Path(name).stem)
+            return Entry(files.get((folder, stem)) or str(videos / label / name), label, f"{self.prefix}/{stem}")
+
+        return [[entry(label, name) for label, name in dict.fromkeys(split)] for split in splits]

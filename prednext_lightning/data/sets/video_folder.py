@@ -1,0 +1,50 @@
+"""Your own videos: in folders, or listed in a CSV file."""
+
+from pathlib import Path
+from typing import Any
+
+from prednext_lightning.data.listing.catalogue import Catalogue, Entry
+from prednext_lightning.data.listing.files import is_video
+from prednext_lightning.data.listing.holdout import Holdout
+from prednext_lightning.data.listing.tree import catalogue_of, read_tree
+from prednext_lightning.data.listing.video_csv import Row, read_video_csv
+from prednext_lightning.data.videos import VideoDataModule
+
+
+class VideoFolder(VideoDataModule):
+    """Your own videos: `train/<class>/` with `val/` or `test/`, plain `<class>/` folders, any tree, or a CSV.
+
+    Args:
+        root: A folder of videos, one video, or a CSV file with a path column and any of label, split, group, start
+            and end.
+        lists: A CSV file whose paths are relative to root, if it lies elsewhere.
+        holdout: The share of each class to keep for testing, where labelled videos come with no split. With 0, all
+            videos are used for training.
+        holdout_seed: Chooses that hold-out. It is apart from the run's seed, so that all runs share one test set.
+    """
+
+    layout = "a folder of videos (train/<class>/ with val/ or test/, <class>/ folders, or any tree) or a CSV file"
+
+    def __init__(
+        self,
+        root: str | Path,
+        lists: str | Path | None = None,
+        holdout: float = 0.2,
+        holdout_seed: int = 0,
+        **options: Any,
+    ) -> None:
+        super().__init__(root, **options)
+        self.lists = None if lists is None else Path(lists).expanduser().absolute()
+        self.holdout = Holdout(holdout, holdout_seed)
+
+    def read_catalogue(self) -> Catalogue:
+        return catalogue_of(self._read_rows(), self.holdout, self.root, self.medium, self.repeated_contents)
+
+    def _read_rows(self) -> list[Row]:
+        if self.lists is not None:
+            return read_video_csv(self.lists, self.root)
+        if self.root.is_dir():
+            return read_tree(self.root, self.medium, self.layout)
+        if is_video(self.root.name):
+            return [Row(Entry(str(self.root)), None, self.root.name)]
+        return read_video_csv(self.root, self.root.parent)

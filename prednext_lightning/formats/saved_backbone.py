@@ -1,0 +1,37 @@
+"""A backbone as a file holds it."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from prednext_lightning import specs
+from prednext_lightning.formats.checkpoints import Provenance, load_weights
+
+
+@dataclass
+class SavedBackbone:
+    """A backbone's description and weights, the name of their source, and what they have learned from."""
+
+    source: str
+    spec: specs.Spec
+    weights: Mapping[str, Tensor]
+    provenance: Provenance
+
+    def load_into(self, backbone: nn.Module) -> None:
+        """Copy exactly these weights into `backbone`, or name the keys that do not fit."""
+        load_weights(backbone, self.weights, self.source)
+
+    def fingerprint(self) -> str:
+        """A digest of the description and the weights, the same for a checkpoint and its export.
+
+        Embedding files store it, so the recipe must never change.
+        """
+        digest = hashlib.sha256(json.dumps(self.spec, sort_keys=True).encode())
+        for key in sorted(self.weights):
+            digest.update(key.encode())
+            digest.update(self.weights[key].flatten().contiguous().view(torch.uint8).numpy().data)
+        return digest.hexdigest()

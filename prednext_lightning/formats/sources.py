@@ -1,0 +1,67 @@
+"""Finds the backbone in whatever `pretrained` names."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+import safetensors.torch
+from torch import nn
+
+from prednext_lightning import specs
+from prednext_lightning.errors import InputError
+from prednext_lightning.formats.checkpoints import KEY, Checkpoint, read_torch_file
+from prednext_lightning.formats.exports import read_export
+from prednext_lightning.formats.outside import read_resnet
+from prednext_lightning.formats.saved_backbone import SavedBackbone
+
+_FILE_SUFFIXES = (".ckpt", ".pt", ".pth", ".bin", ".safetensors", ".tar")
+
+
+def load_backbone(path: str | Path) -> nn.Module:
+    """The backbone of a checkpoint, an export or a ResNet's state dict: on the CPU, in evaluation mode."""
+    saved = read_backbone(path)
+    backbone = specs.build(saved.spec)
+    saved.load_into(backbone)
+    return backbone.eval()
+
+
+def read_backbone(source: str | Path) -> SavedBackbone:
+    """The backbone in a file, or in a model of the Hugging Face hub such as `timm/resnet18.a1_in1k`."""
+    name = str(source)
+    path = _download(name) if _is_hub_name(name) else Path(source)
+    if path.is_file() and _is_safetensors(path):
+        try:
+            return read_export(path) or read_resnet(safetensors.torch.load_file(path), name)
+        except safetensors.SafetensorError as error:
+            raise InputError(f"{name} is damaged: {error}") from error
+    contents = read_torch_file(path)
+    if not (isinstance(contents, Mapping) and KEY in contents):
+        return read_resnet(contents, name)
+    checkpoint = Checkpoint.from_lightning(contents, name)
+    return SavedBackbone(name, checkpoint.backbone_spec, checkpoint.backbone_weights, checkpoint.provenance)
+
+
+def is_available(source: str | Path) -> bool:
+    """Whether `source` is a file, or reads as a name on the hub."""
+    return Path(source).is_file() or _is_hub_name(str(source))
+
+
+def _is_safetensors(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(9)[8:] == b"{"
+
+
+def _is_hub_name(name: str) -> bool:
+    """`owner/model`, unless it looks like a mistyped path."""
+    looks_local = name.lower().endswith(_FILE_SUFFIXES) or Path(name).parent.is_dir()
+    return bool(re.fullmatch(r"\w[\w.-]*/[\w.-]+", name)) and not looks_local
+
+
+def _download(name: str) -> Path:
+    from huggingface_hub import hf_hub_download
+
+    try:
+        return Path(hf_hub_download(name, "model.safetensors"))
+    except Exception as error:  # The hub's client raises its HTTP library's own errors too.
+        reason = str(error).partition("\n")[0]
+        raise InputError(f"{name} is no file, and the Hugging Face hub gave no weights for it: {reason}") from error

@@ -1,0 +1,147 @@
+"""The base of every model that has a backbone: where its weights come from, and what it asks of its data."""
+
+import inspect
+import logging
+from collections.abc import Mapping
+from copy import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from lightning.pytorch.trainer.states import TrainerFn
+from torch import Tensor, nn
+
+from prednext_lightning import specs
+from prednext_lightning.backbones import SEWResNet
+from prednext_lightning.data.media import VIDEOS
+from prednext_lightning.data.request import ClipRequest, EvalBatch
+from prednext_lightning.errors import InputError
+from prednext_lightning.formats.checkpoints import Checkpoint
+from prednext_lightning.formats.saved_backbone import SavedBackbone
+from prednext_lightning.formats.sources import is_available, read_backbone
+from prednext_lightning.metrics.hit_rates import HitRates
+from prednext_lightning.metrics.similarity import at_least_float32
+from prednext_lightning.tasks.model import Model
+
+log = logging.getLogger(__name__)
+
+
+class Task(Model):
+    """A LightningModule around a backbone, which its checkpoint alone can rebuild.
+
+    Args:
+        backbone: Maps clips `[T, B, C, H, W]` to features `[T, B, D]`, and has `out_features = D`. Unset, it is the
+            network saved in `pretrained`, or else a SEW ResNet-18.
+        pretrained: A checkpoint, exported weights, a ResNet's state dict or its name on the Hugging Face hub, which
+            the backbone starts from. A checkpoint of this model no longer needs it.
+    """
+
+    def __init__(self, backbone: nn.Module | None = None, pretrained: str | Path | None = None) -> None:
+        super().__init__()
+        self.pretrained = pretrained
+        self._backbone_is_given = backbone is not None
+        # A missing file is no error yet: a resumed run does not need it.
+        self._awaits_weights = pretrained is not None and not is_available(pretrained)
+        source = None if pretrained is None or self._awaits_weights else read_backbone(pretrained)
+        if backbone is None:
+            backbone = SEWResNet() if source is None else specs.build(source.spec)
+        if not isinstance(getattr(backbone, "out_features", None), int):
+            raise InputError(f"A backbone needs an integer attribute out_features; {type(backbone).__name__} has none.")
+        self.backbone: Any = backbone
+        if source is not None:
+            self._start_from(source)
+
+    def clip_request(self, stage: str) -> ClipRequest:
+        """What the data module must load for this model in `stage`, one of "fit", "validate" and "test"."""
+        raise NotImplementedError
+
+    def clip_defaults(self, stage: str) -> Mapping[str, Any] | None:
+        """The clip settings that replace the data set's recipe: a checkpoint's in evaluation, or a backbone's own."""
+        own = getattr(self.backbone, "clip_defaults", None)
+        return own if stage == TrainerFn.FITTING else self.provenance.clip or own
+
+    def features(self, clips: Tensor) -> Tensor:
+        """The backbone's output `[T, B, D]` for clips `[T, B, C, H, W]`."""
+        self.require_weights()
+        return self.backbone(clips)
+
+    def clip_features(self, batch: EvalBatch) -> Tensor:
+        """The backbone's output `[T, B, K, D]` for the K clips of each evaluation video, in float32 or wider."""
+        clips = batch["clips"]
+        return at_least_float32(self.features(clips.flatten(1, 2))).unflatten(1, clips.shape[1:3])
+
+    def require_weights(self) -> None:
+        """Fail unless the weights that `pretrained` promised have arrived, from it or from a checkpoint."""
+        if self._awaits_weights:
+            raise InputError(
+                f"pretrained: there is no file at {self.pretrained}. A run keeps its own in checkpoints/last.ckpt."
+            )
+
+    def description(self) -> specs.Spec:
+        parameters = inspect.signature(type(self).__init__).parameters.values()
+        takes_backbone = any(each.name == "backbone" or each.kind is each.VAR_KEYWORD for each in parameters)
+        return specs.describe(self, backbone=self.backbone) if takes_backbone else specs.describe(self)
+
+    def adopt(self, checkpoint: Checkpoint) -> None:
+        super().adopt(checkpoint)
+        # In a resume, no backbone means the default one, unless it would have come from a file that is gone.
+        is_open = not self._backbone_is_given and (self._awaits_weights or not self.is_fitting)
+        if is_open and specs.describe(self.backbone) != checkpoint.backbone:
+            self.replace_backbone(specs.build(checkpoint.backbone_spec).to(self.dtype))
+        self._awaits_weights = False
+
+    def replace_backbone(self, backbone: nn.Module) -> None:
+        """Take the backbone that a checkpoint describes, in place of the default one."""
+        self.backbone = backbone
+
+    def snapshot(self) -> Checkpoint:
+        return replace(super().snapshot(), backbone=specs.describe(self.backbone))
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        earlier = self.provenance
+        super().on_load_checkpoint(checkpoint)
+        changed = (earlier.clip, earlier.classes) != (self.provenance.clip, self.provenance.classes)
+        if changed and self.datamodule is not None and not self.is_fitting:
+            # Lightning set the data up before it read the checkpoint, whose clips and classes evaluation must use.
+            self.datamodule.setup(self.trainer.state.fn)
+
+    def begin_results(self, sampling: dict[str, int], allow_seen: bool, gallery: bool = False) -> None:
+        """Start a test's `results` with how it samples videos, and with how many of them are not new.
+
+        Those are the videos that this model or an ancestor trained on, or that the `gallery` of training videos holds.
+        Unless they are allowed, any is an error.
+        """
+        data = self.datamodule
+        plural = getattr(data, "medium", VIDEOS).plural
+        self.results = {"seen_videos": 0, **(sampling if plural == VIDEOS.plural else {})}
+        if data is None:
+            return
+        known = self.provenance.trained_on.numpy()
+        seen = data.seen_in_test(np.union1d(known, data.video_ids("train")) if gallery else known)
+        if seen and not allow_seen:
+            searched = f", or are among the training {plural} that they would search" if gallery else ""
+            raise InputError(
+                f"{seen} of the {len(data.video_ids('test'))} test {plural} were trained on by this model or one that "
+                f"it started from{searched}, so the score would be too high. Test on {plural} that were held out, or "
+                "pass --model.allow_seen_videos true, which results.json records."
+            )
+        self.results |= {"seen_videos": seen, "copies": data.named_copies()}
+
+    def report(self, metric: HitRates) -> None:
+        """Log a test's scores and put them in `results`."""
+        scores, per_class = metric.scores()
+        metric.reset()
+        self.results = {**scores, **self.results, "per_class": per_class}
+        self.log_agreed(scores)
+
+    @property
+    def datamodule(self) -> Any:
+        """The attached data module if it is one of ours, which can name its videos, classes and clips."""
+        data = getattr(self._trainer, "datamodule", None)
+        return data if hasattr(data, "video_ids") else None
+
+    def _start_from(self, source: SavedBackbone) -> None:
+        source.load_into(self.backbone)
+        self.provenance = replace(source.provenance, classes=[])
+        for name, saved, given in specs.differences(source.spec, specs.describe(self.backbone), "backbone"):
+            log.info("%s is %s, as given; it was %s in %s.", name, given, saved, self.pretrained)
