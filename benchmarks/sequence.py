@@ -17,7 +17,7 @@ from benchmarks.jelly_self_prediction import SCLIFNode, SLIFNode
 from benchmarks.network_setup import machine, mixed_precision
 from prednext_lightning import Finetune, ImageFolder
 from prednext_lightning.backbones import CIFAR10NetSeq
-from prednext_lightning.data import ClipRequest
+from prednext_lightning.data import ClipRequest, DataDescription
 from prednext_lightning.neurons import CLIF, LIF
 
 NEURONS = {"S-LIF": (LIF, SLIFNode), "S-CLIF": (CLIF, SCLIFNode)}
@@ -26,9 +26,9 @@ NEURONS = {"S-LIF": (LIF, SLIFNode), "S-CLIF": (CLIF, SCLIFNode)}
 class OneBatch(LightningDataModule):
     """Neither side loads anything while it is timed."""
 
-    def __init__(self, batch: dict, classes: list[str]) -> None:
+    def __init__(self, batch: dict) -> None:
         super().__init__()
-        self.batch, self.classes = batch, classes
+        self.batch = batch
 
     def train_dataloader(self) -> DataLoader:
         return DataLoader([self.batch] * 1000, batch_size=None)
@@ -88,7 +88,8 @@ def main() -> None:
         check_same(ours, theirs, batch["views"][0])
         optimizer = torch.optim.SGD(theirs.to(args.device).parameters(), 0.1, 0.9)
         step = partial(jelly_step, theirs, optimizer, columns, labels)
-        model, data = Finetune(ours, optimizer="sgd", label_smoothing=0.1), OneBatch(batch, images.classes)
+        model, data = Finetune(ours, optimizer="sgd", label_smoothing=0.1), OneBatch(batch)
+        model.prepare_for(DataDescription(images.classes))
         in_turns.report(name, *in_turns.seconds_per_step(model, data, step, args.device, args.repeats))
 
 

@@ -30,13 +30,11 @@ COMMANDS = {
 _LIGHTNING_COMMANDS = ("fit", "test")
 # Lightning says these of every run, and none asks anything of the user.
 _IDLE_WARNINGS = (
-    ".*args parameter is intended to run from within Python",
     ".*does not have many workers",
     ".*is smaller than the logging interval",
     ".*Total length of `.*` across ranks is zero",
     ".*but have no `validation_step`",
     ".*LeafSpec.*is deprecated",
-    r"(?s).*(Changing class_path|only one JsonargparseDeprecationWarning)",
 )
 _IDLE_NOTICES = ("Tip:", "TPU available", "to estimate number of stepping")
 

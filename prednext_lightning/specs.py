@@ -1,4 +1,4 @@
-"""Modules as plain data, `{"class_path": ..., "init_args": {...}}`, and back.
+"""Modules as plain data, `{"class_path": ..., "init_args": {...}}`, and back; and the order of defaults.
 
 This is how a checkpoint rebuilds its model without pickle. The form is the one that the CLI's YAML uses.
 """
@@ -8,7 +8,8 @@ import os
 import pkgutil
 import sys
 from collections.abc import Iterator, Mapping
-from typing import Any, Self
+from numbers import Real
+from typing import Any, Self, TypeGuard
 
 import numpy as np
 from torch import nn
@@ -17,6 +18,9 @@ from prednext_lightning.errors import InputError
 
 type Spec = dict[str, Any]
 
+type Settings = Mapping[str, Any] | None
+
+COMPILED = "_orig_mod"  # where the wrapper that `torch.compile` returns keeps the module
 _VARIADIC = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
 
 
@@ -41,22 +45,72 @@ def given_arguments(module: nn.Module) -> dict[str, Any]:
     return module.__dict__["_given_arguments"]
 
 
-def describe(module: nn.Module, **replaced: Any) -> Spec:
+def revise(module: nn.Module, **arguments: Any) -> None:
+    """Replace some of the noted arguments, as far as the constructor takes them."""
+    given_arguments(module).update({name: value for name, value in arguments.items() if takes(type(module), name)})
+
+
+def takes(cls: type[nn.Module], name: str) -> bool:
+    """Whether the constructor accepts this keyword."""
+    parameters = inspect.signature(cls.__init__).parameters.values()
+    return any(each.name == name or each.kind is each.VAR_KEYWORD for each in parameters)
+
+
+def signature_defaults(cls: type[nn.Module]) -> dict[str, Any]:
+    """The constructor's own defaults."""
+    return {name: each.default for name, each in _parameters(cls).items() if each.default is not each.empty}
+
+
+def resolved(user: Settings, checkpoint: Settings = None, data: Settings = None, signature: Settings = None) -> Spec:
+    """Each setting from the first of the four that has it. All defaults take this order. None is no value."""
+    layers = (layer or {} for layer in (signature, data, checkpoint, user))
+    return {name: value for layer in layers for name, value in layer.items() if value is not None}
+
+
+def overlaid(saved: Any, given: Any) -> Any:
+    """`given`, with the arguments that it leaves out taken from `saved`, wherever both have the same constructor."""
+    if not (is_spec(saved) and is_spec(given)) or module_class(saved).__init__ is not module_class(given).__init__:
+        return given
+    arguments = saved.get("init_args", {})
+    own = {name: overlaid(arguments.get(name), value) for name, value in given.get("init_args", {}).items()}
+    return given | {"init_args": arguments | own}
+
+
+def unwrapped(module: nn.Module) -> nn.Module:
+    """`module`, or the one that it was compiled from."""
+    return dict(module.named_children()).get(COMPILED, module)
+
+
+def uncompiled(name: str) -> str:
+    """The name that a submodule or a tensor has where nothing is compiled."""
+    return ".".join(part for part in name.split(".") if part != COMPILED)
+
+
+def describe(module: nn.Module) -> Spec:
     """The class path and every argument of `module`, defaults included, so that a later default changes nothing.
 
-    `replaced` stands in for some of the arguments. A module that recorded nothing must keep each argument as an
-    attribute of the same name.
+    A module that recorded nothing must keep each argument as an attribute of the same name.
     """
-    parameters = _parameters(type(module))
+    module = unwrapped(module)
     if "_given_arguments" not in module.__dict__:
-        return _describe_by_attributes(module, parameters)
-    defaults = {name: each.default for name, each in parameters.items() if each.default is not each.empty}
-    return _spec(module, defaults | given_arguments(module) | replaced)
+        return _describe_by_attributes(module, _parameters(type(module)))
+    arguments = signature_defaults(type(module)) | given_arguments(module)
+    if type(module).__module__.startswith(f"{__package__}."):
+        # Our own classes keep an argument as it was given, so any other value has been set since.
+        now = plain_attributes(module)
+        arguments |= {name: now[name] for name, value in arguments.items() if value is not None and name in now}
+    return _spec(module, arguments)
+
+
+def plain_attributes(module: nn.Module) -> dict[str, Any]:
+    """A module's public numbers, flags and names."""
+    public = ((name, value) for name, value in vars(module).items() if name[0] != "_" and name != "training")
+    return {name: _plain(value, name) for name, value in public if isinstance(value, Real | str | None)}
 
 
 def build(spec: Spec, **replaced: Any) -> Any:
     """The module that `spec` describes. Only subclasses of `nn.Module` are ever called."""
-    cls = _module_class(spec["class_path"])
+    cls = module_class(spec)
     saved = {name: _revive(value) for name, value in spec.get("init_args", {}).items() if name not in replaced}
     return construct(cls, **saved, **replaced)
 
@@ -71,8 +125,8 @@ def construct(cls: type[nn.Module], *args: Any, **kwargs: Any) -> nn.Module:
 
 def check(value: Any) -> None:
     """Refuse a description that names anything but importable subclasses of `nn.Module`."""
-    if isinstance(value, dict) and "class_path" in value:
-        _module_class(value["class_path"])
+    if is_spec(value):
+        module_class(value)
     if isinstance(value, dict | list):
         for item in value.values() if isinstance(value, dict) else value:
             check(item)
@@ -87,12 +141,11 @@ def differences(old: Any, new: Any, name: str = "", is_argument: bool = False) -
     if isinstance(old, list | tuple) and isinstance(new, list | tuple) and len(old) == len(new):
         old, new = dict(enumerate(old)), dict(enumerate(new))
     if isinstance(old, dict) and isinstance(new, dict) and old.get("class_path") == new.get("class_path"):
-        is_spec = "class_path" in old
-        if is_spec:
+        if is_module := is_spec(old):
             old, new = old.get("init_args", {}), new.get("init_args", {})
-        for key in old | new if is_argument and not is_spec else filter(new.__contains__, old):
+        for key in old | new if is_argument and not is_module else filter(new.__contains__, old):
             values = old.get(key, "unset"), new.get(key, "unset")
-            yield from differences(*values, f"{name}.{key}".lstrip("."), is_argument or is_spec)
+            yield from differences(*values, f"{name}.{key}".lstrip("."), is_argument or is_module)
     elif old != new:
         old, new = (value.get("class_path", value) if isinstance(value, dict) else value for value in (old, new))
         yield name, old, new
@@ -106,7 +159,14 @@ def class_path(cls: type) -> str:
     return f"{home}.{cls.__qualname__}"
 
 
-def _module_class(path: str) -> type[nn.Module]:
+def is_spec(value: Any) -> TypeGuard[Spec]:
+    """Whether a plain value describes a class."""
+    return isinstance(value, dict) and "class_path" in value
+
+
+def module_class(spec: Spec) -> type[nn.Module]:
+    """The class that `spec` names, if it is a module."""
+    path = spec["class_path"]
     try:
         cls = pkgutil.resolve_name(path)
     except (ImportError, AttributeError) as error:

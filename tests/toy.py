@@ -3,15 +3,16 @@
 import errno
 import os
 import socket
+from copy import replace
+from types import SimpleNamespace
 
 import lightning.pytorch as pl
 import numpy as np
 import torch
 
-from prednext_lightning import BYOL, BarlowTwins, MoCo, PredNext, SimCLR, SimSiam, Trainer
+from prednext_lightning import BYOL, BarlowTwins, FromDataset, MoCo, PredNext, SimCLR, SimSiam, Trainer
 from prednext_lightning.backbones import SEWResNet
 from prednext_lightning.data.loading.order import Draw, evaluation_loader, training_loader
-from prednext_lightning.video.augmentation import Augmentation
 
 OBJECTIVES = {
     SimCLR: {},
@@ -60,32 +61,28 @@ class Clips(torch.utils.data.Dataset):
         if not isinstance(key, Draw):
             return sample | {"clips": clips[:2].transpose(0, 1), "scored": not key.padding}
         if self.request.next_clip_gap is not None:
-            sample["next_views"] = list(clips[2:])
+            sample["next_views"] = list(clips[2 : 2 + self.request.views])
         return sample | {"views": list(clips[: self.request.views])}
 
 
-class ToyData(pl.LightningDataModule):
-    pretrain_epochs, finetune_epochs = 3, 2
-    augmentation, clips_per_video = Augmentation(), 1
-
+class ToyData(FromDataset):
     def __init__(self, train=range(8), test=range(100, 105), batch_size=4, classes=2, validate=False):
-        super().__init__()
-        self.ids = {"train": list(train), "test": list(test)}
-        self.batch_size, self.validate = batch_size, validate
+        super().__init__([torch.zeros(3, 3, 16, 16)], batch_size=batch_size)
+        self.recipe = replace(self.recipe, pretrain_epochs=3, finetune_epochs=2)
+        self.ids, self.validate = {"train": list(train), "test": list(test)}, validate
         self.classes = [f"class {number}" for number in range(classes)]
 
-    def setup(self, stage):
-        self.request = self.trainer.lightning_module.clip_request(stage)
-        self.clip = dict(self.request.clip or {"frames": 3, "stride": 1, "size": 16})
+    def check_request(self):
+        pass
+
+    def open_splits(self, stage):
+        self.validation_split = "val"
+
+    def table(self, split):
+        return SimpleNamespace(labels=self.video_ids(split)[:, 0] % len(self.classes))
 
     def video_ids(self, split):
         return np.array(self.ids[split])[:, None]
-
-    def seen_in_test(self, known):
-        return len(set(self.ids["test"]) & set(known))
-
-    def named_copies(self):
-        return []
 
     def summary(self):
         return {"name": "toy"}

@@ -7,16 +7,15 @@ from typing import Any, NoReturn
 
 from torch import Tensor, nn
 
-from prednext_lightning.backbones.resnet import VIDEO_THRESHOLD
+from prednext_lightning.backbones.base import VIDEO_THRESHOLD, Backbone
 from prednext_lightning.errors import InputError
 from prednext_lightning.neurons.foreign import adopt, run_from_rest
-from prednext_lightning.neurons.template import copy_neuron, named_neurons
-from prednext_lightning.specs import Recorded
+from prednext_lightning.neurons.template import AnyNeuron, copy_neuron, named_neurons, own_template
 
 _MODELS = "spikingjelly.activation_based.model."
 
 
-class SpikingJellyBackbone(Recorded):
+class SpikingJellyBackbone(Backbone):
     """A SpikingJelly model, cut before its classifier: `[T, B, C, H, W]` to `[T, B, D]`.
 
     Each call starts from rest, and its BatchNorms are synchronised across ranks.
@@ -26,7 +25,7 @@ class SpikingJellyBackbone(Recorded):
         self,
         model: str,
         arguments: dict[str, Any] | None = None,
-        neuron: nn.Module | None = None,
+        neuron: AnyNeuron | None = None,
         features: str | None = None,
         out_features: int | None = None,
     ) -> None:
@@ -40,7 +39,7 @@ class SpikingJellyBackbone(Recorded):
             out_features: `D`, where it is not the width of the last convolution or Linear that is kept.
         """
         super().__init__()
-        self.model = adopt(_build(model, arguments or {}, neuron))
+        self.model = adopt(_build(model, arguments or {}, own_template(self, neuron, self.neuron_defaults)))
         width = None
         if features is None:
             features, classifier = _last(self.model, nn.Linear)

@@ -1,21 +1,20 @@
 """The two plain networks of the self-prediction paper: appendices A.1 and C of Huang et al., arXiv 2601.21823."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from functools import partial
 from itertools import pairwise
-from typing import Any, ClassVar
+from typing import Any, ClassVar, override
 
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from prednext_lightning.backbones.resnet import check_clips
+from prednext_lightning.backbones.base import Backbone, check_clips
 from prednext_lightning.errors import InputError
 from prednext_lightning.neurons import Activation, BatchNorm, conv_norm_fire
 from prednext_lightning.neurons.foreign import fire
-from prednext_lightning.neurons.template import copy_neuron, with_defaults
+from prednext_lightning.neurons.template import AnyNeuron, copy_neuron, own_template
 from prednext_lightning.neurons.unit import over_time
-from prednext_lightning.specs import Recorded
 
 _SIDE = 32
 _VOTERS = 10
@@ -45,17 +44,15 @@ class _Dense(nn.Module):
         return fire(self.sn, self.linear(x))
 
 
-class _Voting(_Dense):
+class VotingHead(_Dense):
     """From features `[T, ..., D]` to logits `[..., classes]`: the votes of each class's ten neurons per time step."""
 
     def forward(self, features: Tensor) -> Tensor:
         return super().forward(features).mean(dim=0).unflatten(-1, (-1, _VOTERS)).sum(dim=-1)
 
 
-class _PlainNet(Recorded):
+class _PlainNet(Backbone):
     """Stages of convolutions with pooling between them, then one Linear layer of neurons."""
-
-    clip_defaults: ClassVar[Mapping[str, Any]]
 
     def __init__(
         self,
@@ -69,12 +66,13 @@ class _PlainNet(Recorded):
         if stages[0][1] < 1:
             raise InputError(f"width must be at least 1, not {stages[0][1]}.")
         self.recompute, self.out_features = recompute, dense[1]
-        self._new_neuron: Callable[[], nn.Module] = partial(copy_neuron, neuron, 1.0)
+        self._new_neuron = partial(copy_neuron, own_template(self, neuron, self.neuron_defaults), 1.0)
         self.stages: Any = nn.ModuleList(
             nn.ModuleList(_Unit(*channels, kernel, self._new_neuron()) for channels in pairwise(stage))
             for stage in stages
         )
         self.dense = _Dense(*dense, self._new_neuron())
+        self.note_layers()
 
     def _stage(self, number: int, images: Tensor) -> Tensor:
         x = Activation(images)
@@ -91,7 +89,7 @@ class CIFAR10Net(_PlainNet):
 
     clip_defaults: ClassVar[Mapping[str, Any]] = {"size": _SIDE}
 
-    def __init__(self, width: int = 128, neuron: nn.Module | None = None, recompute: bool = False) -> None:
+    def __init__(self, width: int = 128, neuron: AnyNeuron | None = None, recompute: bool = False) -> None:
         """
         Args:
             width: The channels of the first stage. The second has twice as many, and the third four times.
@@ -101,9 +99,9 @@ class CIFAR10Net(_PlainNet):
         stages = [[3, width], [width, 2 * width, 2 * width], [2 * width, *[4 * width] * 3]]
         super().__init__(stages, (3, 3), (4 * width * (_SIDE // 4) ** 2, 4 * width), neuron, recompute)
 
+    @override
     def new_head(self, classes: int) -> nn.Module:
-        """What `Finetune` takes in place of its linear head."""
-        return _Voting(self.out_features, _VOTERS * classes, self._new_neuron())
+        return VotingHead(self.out_features, _VOTERS * classes, self._new_neuron())
 
     def forward(self, clips: Tensor) -> Tensor:
         _check(self, clips, (_SIDE, _SIDE), "Give --data.size 32.")
@@ -119,7 +117,7 @@ class CIFAR10NetSeq(_PlainNet):
     clip_defaults: ClassVar[Mapping[str, Any]] = {"size": _SIDE, "columns": True}
     neuron_defaults: ClassVar[Mapping[str, Any]] = {"reset": "soft"}
 
-    def __init__(self, width: int = 128, neuron: nn.Module | None = None, recompute: bool = False) -> None:
+    def __init__(self, width: int = 128, neuron: AnyNeuron | None = None, recompute: bool = False) -> None:
         """
         Args:
             width: The channels of every convolution.
@@ -128,7 +126,7 @@ class CIFAR10NetSeq(_PlainNet):
             recompute: Keep only spikes for the backward pass and run each convolution again: less memory, more time.
         """
         stages = [[3, width, width, width], [width] * 4]
-        super().__init__(stages, (1, 3), (width * _SIDE // 4, 2 * width), with_defaults(self, neuron), recompute)
+        super().__init__(stages, (1, 3), (width * _SIDE // 4, 2 * width), neuron, recompute)
 
     def forward(self, clips: Tensor) -> Tensor:
         _check(self, clips, (_SIDE, 1), "It needs images, with --data.size 32 and --data.columns true.")

@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
+from prednext_lightning.neurons.norm import evaluating
+
 _aten = torch.ops.aten
 # The arguments of each operator that may hold spikes.
 _OPERANDS = {
@@ -37,14 +39,13 @@ def count_operations(network: nn.Module, x: Tensor) -> dict[str, Operations]:
     accumulates, products = op_counter.SynOpCounter(), op_counter.MACCounter()
     accumulates.rules = {op: partial(_accumulates, op, accumulates.rules[op]) for op in _OPERANDS}
     products.rules = {op: partial(_products, op, products.rules[op]) for op in _OPERANDS}
-    with ExitStack() as stack:
+    with evaluating(network), ExitStack() as stack:
         for module in network.modules():
-            stack.callback(setattr, module, "training", module.training)
             # A hook makes the fused operation call each module, so that the counts find their names.
             stack.enter_context(module.register_forward_pre_hook(lambda *_: None))
         # Under inference mode, Linear would reach the counters whole and go uncounted.
         with torch.inference_mode(False), torch.no_grad(), op_counter.DispatchCounterMode([accumulates, products]):
-            network.eval()(x)
+            network(x)
     counts = accumulates.get_counts(), products.get_counts()
     scopes = [scope for scope in counts[0] if scope != "Global"]
     return {

@@ -1,18 +1,23 @@
 """SEW ResNet and Spiking ResNet, with the state-dict keys of SpikingJelly's models of those names, less `fc`."""
 
+import logging
 from collections.abc import Callable
 from functools import partial
-from typing import Literal
+from typing import Any, Literal
 
+import torch
 from torch import Tensor, nn
 
+from prednext_lightning import specs
+from prednext_lightning.backbones.base import VIDEO_THRESHOLD, Backbone, check_clips
 from prednext_lightning.errors import InputError
-from prednext_lightning.neurons import Activation, BatchNorm, conv_norm_fire
-from prednext_lightning.neurons.template import copy_neuron
+from prednext_lightning.neurons import Activation, BatchNorm, Neuron, conv_norm_fire
+from prednext_lightning.neurons.template import AnyNeuron, copy_neuron, own_template
 from prednext_lightning.neurons.unit import convolve, over_time
-from prednext_lightning.specs import Recorded
 
-VIDEO_THRESHOLD = 0.5
+log = logging.getLogger(__name__)
+
+type Stem = Literal["standard", "imagenet", "cifar"]
 
 _BLOCKS_PER_STAGE = {18: (2, 2, 2, 2), 34: (3, 4, 6, 3)}
 
@@ -54,17 +59,19 @@ class SpikingBlock(_Block):
         return conv_norm_fire(branch, self.conv2, self.bn2, self.sn2, before=x, recompute=recompute)
 
 
-class _ResNet(Recorded):
+class ResNet(Backbone):
+    """What the two kinds of block share."""
+
     block: type[_Block]
 
     def __init__(
         self,
         depth: Literal[18, 34] = 18,
         width: int = 64,
-        neuron: nn.Module | None = None,
+        neuron: AnyNeuron | None = None,
         recompute: bool = False,
         in_channels: int = 3,
-        stem: Literal["standard", "imagenet", "cifar"] = "standard",
+        stem: Stem | None = None,
     ) -> None:
         """
         Args:
@@ -75,58 +82,84 @@ class _ResNet(Recorded):
             in_channels: The channels of a frame.
             stem: "standard" and "imagenet" are a 7×7 convolution and pooling, which quarter the size. "cifar" is a
                 3×3 convolution that keeps it. A neuron's unset threshold is 0.5 with the first, which is for video,
-                and 1 with the others. On the command line it follows the data set.
+                and 1 with the others. Unset, it follows the starting weights or the data set.
         """
         super().__init__()
         if depth not in _BLOCKS_PER_STAGE:
             raise InputError(f"depth must be 18 or 34, not {depth!r}.")
-        if stem not in ("standard", "imagenet", "cifar"):
+        if stem not in (None, "standard", "imagenet", "cifar"):
             raise InputError(f"stem must be 'standard', 'imagenet' or 'cifar', not {stem!r}.")
         if width < 1 or in_channels < 1:
             raise InputError(f"width and in_channels must be at least 1, not {width} and {in_channels}.")
         self.in_channels, self.out_features, self.recompute = in_channels, 8 * width, recompute
-        self.pool = stem != "cifar"
-        new_neuron = partial(copy_neuron, neuron, VIDEO_THRESHOLD if stem == "standard" else 1.0)
+        self.stem, self._random_state = stem, torch.get_rng_state()
+        new_neuron = partial(copy_neuron, own_template(self, neuron, self.neuron_defaults), _threshold(stem))
 
         def stage(inputs: int, outputs: int, stride: int, blocks: int) -> nn.ModuleList:
             rest = (self.block(outputs, outputs, 1, new_neuron) for _ in range(blocks - 1))
             return nn.ModuleList([self.block(inputs, outputs, stride, new_neuron), *rest])
 
         blocks = _BLOCKS_PER_STAGE[depth]
-        self.conv1 = _conv(in_channels, width, 7, 2) if self.pool else _conv(in_channels, width, 3, 1)
+        self.conv1 = _conv(in_channels, width, 7, 2) if stem != "cifar" else _conv(in_channels, width, 3, 1)
         self.bn1, self.sn1 = BatchNorm(width), new_neuron()
         self.layer1 = stage(width, width, 1, blocks[0])
         self.layer2 = stage(width, 2 * width, 2, blocks[1])
         self.layer3 = stage(2 * width, 4 * width, 2, blocks[2])
         self.layer4 = stage(4 * width, 8 * width, 2, blocks[3])
+        self.note_layers()
+
+    def settle_stem(self, stem: Stem) -> None:
+        """Become the network that this stem would have built, unless it has one. What the user changed stays."""
+        if self.stem is not None or not specs.takes(type(self), "stem"):
+            return
+        self.stem = stem = "standard" if stem == "cifar" and not self._redraw_for_cifar() else stem
+        specs.revise(self, stem=stem)
+        for neuron in self.modules():
+            if isinstance(neuron, Neuron):
+                neuron._default_threshold = _threshold(stem)
+
+    def _redraw_for_cifar(self) -> bool:
+        """The same seed then gives the same weights as with stem="cifar", and leaves the generator where that would."""
+
+        def built_with(stem: Any) -> ResNet:
+            torch.set_rng_state(self._random_state)
+            return type(self)(**specs.given_arguments(self) | {"stem": stem})
+
+        own, drawn = dict(self.named_parameters()), built_with("standard").named_parameters()
+        untouched = [name for name, each in drawn if name in own and torch.equal(each, own[name].to(each))]
+        if "conv1.weight" not in untouched:
+            log.info("The ResNet keeps its 7×7 stem, whose weights are no longer those that it started with.")
+            return False
+        wanted = built_with("cifar")
+        for name in untouched:
+            own[name].data = wanted.get_parameter(name).data.to(own[name])
+        self.conv1.kernel_size, self.conv1.stride, self.conv1.padding = (3, 3), (1, 1), (1, 1)
+        return True
 
     def forward(self, clips: Tensor) -> Tensor:
         """`[T, B, C, H, W]` to each time step's mean output over space, `[T, B, D]`."""
         check_clips(clips, self.in_channels)
-        x = conv_norm_fire(Activation(clips), self.conv1, self.bn1, self.sn1, pool=self.pool, recompute=self.recompute)
+        pool = self.stem != "cifar"
+        x = conv_norm_fire(Activation(clips), self.conv1, self.bn1, self.sn1, pool=pool, recompute=self.recompute)
         for block in (*self.layer1, *self.layer2, *self.layer3, *self.layer4):
             x = block(x, self.recompute)
         return x.values.mean((-2, -1))
 
 
-class SEWResNet(_ResNet):
+class SEWResNet(ResNet):
     """Spike-element-wise ResNet with ADD (Fang et al. 2021): `[T, B, C, H, W]` to `[T, B, D]`."""
 
     block = SEWBlock
 
 
-class SpikingResNet(_ResNet):
+class SpikingResNet(ResNet):
     """ResNet with a neuron in place of each ReLU: `[T, B, C, H, W]` to `[T, B, D]`."""
 
     block = SpikingBlock
 
 
-def check_clips(clips: Tensor, channels: int) -> None:
-    """Refuse what is not a batch of clips, time first."""
-    if clips.ndim != 5 or clips.shape[2] != channels or clips.numel() == 0 or not clips.is_floating_point():
-        raise InputError(
-            f"The backbone takes float clips [T, B, {channels}, H, W], not {clips.dtype} {list(clips.shape)}."
-        )
+def _threshold(stem: Stem | None) -> float:
+    return VIDEO_THRESHOLD if stem in (None, "standard") else 1.0
 
 
 def _halved(x: Activation) -> Activation:

@@ -34,7 +34,7 @@ class Collapse(Callback):
     def on_train_batch_end(
         self, trainer: Trainer, pl_module: LightningModule, outputs: Any, batch: Any, batch_idx: int
     ) -> None:
-        if not (is_logged_step(trainer) and outputs and "projections" in outputs):
+        if not (is_logged_step(trainer, batch_idx) and outputs and "projections" in outputs):
             return
         embeddings = gather(outputs["projections"].mean(dim=0))
         spread, rank = embedding_spread(embeddings), effective_rank(embeddings)

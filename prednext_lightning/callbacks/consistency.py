@@ -5,7 +5,7 @@ from typing import Any
 from lightning.pytorch import Callback, LightningModule, Trainer
 from torchmetrics.aggregation import MeanMetric
 
-from prednext_lightning.callbacks.steps import is_gallery, is_logged_step
+from prednext_lightning.callbacks.steps import HasResults, is_gallery, is_logged_step
 from prednext_lightning.distributed import gather
 from prednext_lightning.metrics.similarity import consistency_error
 
@@ -19,7 +19,7 @@ class Consistency(Callback):
     def on_train_batch_end(
         self, trainer: Trainer, pl_module: LightningModule, outputs: Any, batch: Any, batch_idx: int
     ) -> None:
-        if is_logged_step(trainer) and outputs and "features" in outputs:
+        if is_logged_step(trainer, batch_idx) and outputs and "features" in outputs:
             pl_module.log("consistency_error", gather(consistency_error(outputs["features"])).mean().item())
 
     def on_test_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
@@ -40,5 +40,5 @@ class Consistency(Callback):
             self._mean.update(consistency_error(outputs["features"]), batch["scored"][:, None])
 
     def on_test_epoch_end(self, trainer: Trainer, pl_module: Any) -> None:
-        if self._has_features and hasattr(pl_module, "results"):
+        if self._has_features and isinstance(pl_module, HasResults):
             pl_module.results["consistency_error"] = self._mean.compute().item()

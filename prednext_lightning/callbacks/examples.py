@@ -8,7 +8,8 @@ import torch
 from lightning.pytorch import Callback, LightningModule, Trainer
 from numpy.typing import NDArray
 
-from prednext_lightning.callbacks.steps import is_gallery
+from prednext_lightning.callbacks.steps import HasResults, is_gallery
+from prednext_lightning.data.base import clip_data
 from prednext_lightning.errors import InputError
 from prednext_lightning.metrics.neighbours import FeatureBank
 from prednext_lightning.report.examples import Sample
@@ -44,8 +45,7 @@ class Examples(Callback):
 
     def on_test_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self._chosen = self._bank = None
-        data: Any = getattr(pl_module, "datamodule", None)
-        if hasattr(data, "table") and not trainer.fast_dev_run:  # type: ignore[attr-defined]
+        if (data := clip_data(trainer)) and isinstance(pl_module, HasResults) and not trainer.fast_dev_run:  # type: ignore[attr-defined]
             labels = data.table("test").labels
             members = (np.flatnonzero(labels == label) for label in _spread(np.unique(labels), self.classes))
             self._chosen = np.sort(np.concatenate([_spread(each, self.videos_per_class) for each in members]))
@@ -78,9 +78,10 @@ class Examples(Callback):
         self._bank = None
         if trainer.is_global_zero:
             model: Any = pl_module
-            classes = np.array(model.datamodule.classes)[labels.cpu().numpy()]
+            data: Any = clip_data(trainer)
+            classes = np.array(data.classes)[labels.cpu().numpy()]
             steps = features.unflatten(1, self._shape).cpu().numpy()
-            sample = Sample(steps, classes, *self._retrievals(model.datamodule, getattr(model, "neighbours", None)))
+            sample = Sample(steps, classes, *self._retrievals(data, model.neighbours if data.request.gallery else None))
             model.results["examples"] = sample.write(Path(trainer.default_root_dir))
 
     def _retrievals(self, data: Any, neighbours: Any) -> tuple[NDArray[np.uint8], NDArray[np.str_], NDArray[Any]]:

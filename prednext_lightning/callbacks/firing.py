@@ -8,7 +8,7 @@ from lightning.pytorch import Callback, LightningModule, Trainer
 from torch import Tensor
 from torch.utils.hooks import RemovableHandle
 
-from prednext_lightning.callbacks.steps import watched_neurons
+from prednext_lightning.callbacks.steps import monitored_neurons
 from prednext_lightning.distributed import sum_across_ranks
 from prednext_lightning.errors import InputError
 from prednext_lightning.neurons import SpikeObserver
@@ -42,7 +42,7 @@ class FiringRates(Callback):
         due = step != self._step and (step == 0 or (step + 1) % self.every_n_steps == 0)
         if due:
             self._step = step
-            for name, neuron in watched_neurons(pl_module).items():
+            for name, neuron in monitored_neurons(pl_module).items():
                 self._counters[name] = _Counter(pl_module.device)
                 self._hooks.append(neuron.register_forward_hook(self._counters[name], prepend=True))
 
@@ -62,7 +62,7 @@ class FiringRates(Callback):
         pl_module.log_dict(metrics, logger=False)
         for logger in trainer.loggers:
             logger.log_metrics(metrics, self._step)
-        if trainer.global_step >= getattr(pl_module, "silent_steps", 0):
+        if not (isinstance(outputs, dict) and outputs.get("may_be_silent")):
             self._warn_of_silence(trainer, rates)
 
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:

@@ -2,17 +2,18 @@
 
 import copy
 import logging
-from contextlib import ExitStack
 from typing import Any
 
 import torch
 from lightning.pytorch import Callback, Trainer
 from torch import Tensor
 
-from prednext_lightning.data.request import ClipRequest
+from prednext_lightning.data.base import clip_data
+from prednext_lightning.data.request import ClipRequest, FollowsData
 from prednext_lightning.errors import InputError
 from prednext_lightning.metrics.hit_rates import HitRates
 from prednext_lightning.metrics.neighbours import FeatureBank, retrieve_, video_feature
+from prednext_lightning.neurons.norm import evaluating
 
 log = logging.getLogger(__name__)
 
@@ -37,15 +38,22 @@ class KNN(Callback):
         self._data: Any = None
 
     def on_fit_start(self, trainer: Trainer, pl_module: Any) -> None:
-        data, self._data = getattr(pl_module, "datamodule", None), None
+        data, self._data = clip_data(trainer), None
         too_short = 0 <= (trainer.max_epochs or 0) < self.every_n_epochs
-        if data is None or data.request.labelled or not data.classes or too_short:
+        if (
+            data is None
+            or not isinstance(pl_module, FollowsData)
+            or data.request.labelled
+            or not data.classes
+            or too_short
+        ):
             return
         if data.summary().get("tested_on") == "all":
             log.info("The kNN monitor is off: no video is held out from training.")
             return
         # A copy, so that the training loader keeps its own request.
         data = copy.copy(data)
+        data.trainer = trainer
         try:
             data.setup("fit", ClipRequest(labelled=True, test_clips=1))
             queries = data.val_dataloader() or data.split_dataloader("test")
@@ -57,10 +65,7 @@ class KNN(Callback):
     def on_train_epoch_end(self, trainer: Trainer, pl_module: Any) -> None:
         if self._data is None or (trainer.current_epoch + 1) % self.every_n_epochs:
             return
-        with ExitStack() as stack, torch.no_grad():
-            for module in pl_module.backbone.modules():
-                stack.callback(setattr, module, "training", module.training)
-            pl_module.backbone.eval()
+        with evaluating(pl_module.backbone), torch.no_grad():
             (gallery, gallery_labels), (queries, labels) = (self._embed(trainer, pl_module, x) for x in self._loaders)
         similarities, found = retrieve_(queries, gallery, self.k)
         votes = similarities.new_zeros(len(queries), len(self._data.classes))

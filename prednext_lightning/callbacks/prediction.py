@@ -2,7 +2,7 @@
 
 from lightning.pytorch import Callback, LightningModule, Trainer
 
-from prednext_lightning.callbacks.steps import watched_neurons
+from prednext_lightning.callbacks.steps import monitored_neurons
 from prednext_lightning.neurons import Neuron
 
 
@@ -12,7 +12,7 @@ class PredictionRates(Callback):
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         rates = {
             f"tau_p/{name}": float(neuron.tau_p)
-            for name, neuron in watched_neurons(pl_module).items()
+            for name, neuron in monitored_neurons(pl_module).items()
             if isinstance(neuron, Neuron) and neuron.self_prediction
         }
         if rates:

@@ -1,14 +1,27 @@
 """When and where a monitor should look."""
 
+from typing import Any, Protocol, runtime_checkable
+
 from lightning.pytorch import Trainer
 from torch import nn
 
 from prednext_lightning.neurons import named_neurons
 
+_MONITORED_PARTS = {"backbone": "", "actor": "", "head": "head."}
 
-def is_logged_step(trainer: Trainer) -> bool:
+
+@runtime_checkable
+class HasResults(Protocol):
+    """A model whose test a monitor may add to."""
+
+    results: dict[str, Any]
+
+
+def is_logged_step(trainer: Any, batch_idx: int) -> bool:
     """Whether Lightning writes what is logged at the end of this training batch."""
-    return trainer._logger_connector.should_update_logs and not trainer.fit_loop._should_accumulate()
+    has_stepped = (batch_idx + 1) % trainer.accumulate_grad_batches == 0 or trainer.is_last_batch
+    every = trainer.log_every_n_steps
+    return bool(has_stepped and every and (trainer.global_step % every == 0 or trainer.should_stop))
 
 
 def is_gallery(trainer: Trainer, dataloader_idx: int) -> bool:
@@ -16,10 +29,7 @@ def is_gallery(trainer: Trainer, dataloader_idx: int) -> bool:
     return dataloader_idx < len(trainer.num_test_batches) - 1
 
 
-def watched_neurons(model: nn.Module) -> dict[str, nn.Module]:
+def monitored_neurons(model: nn.Module) -> dict[str, nn.Module]:
     """The neurons of a model's backbone or actor, then those of its head. A target network's are left out."""
-    found: dict[str, nn.Module] = {}
-    for part, prefix in ("backbone", ""), ("actor", ""), ("head", "head."):
-        if isinstance(network := getattr(model, part, None), nn.Module):
-            found |= {prefix + name: neuron for name, neuron in named_neurons(network).items()}
-    return found
+    parts = ((_MONITORED_PARTS[name], part) for name, part in model.named_children() if name in _MONITORED_PARTS)
+    return {prefix + name: neuron for prefix, part in parts for name, neuron in named_neurons(part).items()}

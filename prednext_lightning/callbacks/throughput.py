@@ -40,7 +40,7 @@ class Throughput(Callback):
         if pl_module.device.type == "cuda":
             torch.cuda.synchronize(pl_module.device)  # Or the queued backward pass would count as waiting.
         self._working += self._lap()
-        if not is_logged_step(trainer):
+        if not is_logged_step(trainer, batch_idx):
             return
         seconds = self._waiting + self._working
         own = [self._clips / seconds, _peak_bytes(pl_module.device) / 1e6, self._waiting / seconds]

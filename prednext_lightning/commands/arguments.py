@@ -1,30 +1,95 @@
-"""From a command line to a call: configs by name, and a first look at options before the real parser has them."""
+"""From a command line to a call: configs by name, options in any order, and errors in one line."""
 
-import argparse
 import inspect
+import re
+import warnings
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from itertools import pairwise
 from pathlib import Path
-from typing import Any, get_args, get_origin
+from typing import Any, get_origin, override
 
 import docstring_parser
-from jsonargparse import ArgumentParser
+from jsonargparse import ActionConfigFile, ArgumentParser, Namespace
 
 from prednext_lightning.errors import InputError
 from prednext_lightning.formats.yaml_text import parse_yaml
 
 CONFIGS = Path(__file__).parent.parent / "configs"
-_CONFIG_FLAGS = ("-c", "--config")
-_CLASSES = ("model", "model.backbone", "model.backbone.neuron", "model.neuron", "data")
+
+# The parser explains each type of a union. These lines only frame the reasons, and the next ones rarely are the reason.
+_FRAME = re.compile(r"Parser key|Does not validate|Subtypes|Errors:|Given value|Problem with given|Expected a path but")
+_UNLIKELY = re.compile(r"NoneType|does not correspond to a subclass|Expected a <class 'list'>")
 
 
 class Parser(ArgumentParser):
-    """Reports a wrong option as an `InputError`, without pages of usage."""
+    """Reports a wrong option as an `InputError` of one line."""
 
+    @override
     def error(self, message: str, ex: Exception | None = None) -> Any:
         if not self.exit_on_error:  # The parser tries each type of a union in this way.
             super().error(message, ex)
-        raise InputError(message) from ex
+        keys = list(dict.fromkeys(re.findall(r'Parser key "(.*?)"', message)))
+        # A class that lacks an option is not the one that was meant, if another class has it.
+        lines = (line.strip(" -") for line in message.splitlines())
+        reasons = [line for line in lines if line and not _FRAME.match(line) and _refused_option(line) not in keys]
+        reason = min(reasons or [message], key=lambda line: ("dot import" in line) + 2 * bool(_UNLIKELY.search(line)))
+        if name := reason.partition("Expected a dot import path string: ")[2]:
+            reason = f"{name} is unknown. Give the name of one of our classes, or your own class's import path."
+        elif reason.endswith("is abstract"):
+            reason = "its class is missing. Name one, as in --data UCF101."
+        raise InputError(f"--{'.'.join(keys)}: {reason}" if keys else reason) from ex
+
+    def add_config_argument(self) -> None:
+        """Offer `--config`."""
+        self.add_argument("-c", "--config", action=_NamedConfig, help="A YAML file, or a shipped config's name.")
+
+    def given(self, args: Sequence[str], start: Namespace) -> Namespace:
+        """`start`, with what `args` set and no default."""
+        with warnings.catch_warnings():
+            # As in `--config cvrl --data HMDB51`, a class takes over the options of the one before it.
+            warnings.filterwarnings("ignore", r"(?s).*(Changing class_path|only one JsonargparseDeprecationWarning)")
+            options = [word for word in args if not word.startswith("--print_config")]
+            return self.parse_args(options, start, defaults=False, _skip_validation=True)
+
+    def preview(self, args: Sequence[str]) -> tuple[Namespace, bool]:
+        """What `args` set as far as they can be read, and whether that is all. An option may precede its class."""
+        with suppress(InputError):
+            return self.given(args, Namespace()), True
+        starts = [place for place, word in enumerate(args) if word.startswith("--") or word == "-c"]
+        found = Namespace()
+        for start, end in 2 * list(pairwise([*starts, len(args)])):
+            with suppress(InputError):
+                found = self.given(args[start:end], found)
+        return found, False
+
+    def complete(self, args: Sequence[str], given: Namespace) -> Namespace:
+        """`given` with every default, once it has been checked, or printed if `args` ask for that."""
+        return self.parse_args([word for word in args if word.startswith("--print_config")], given)
+
+
+class _NamedConfig(ActionConfigFile):
+    @override
+    def __call__(self, parser: Any, cfg: Any, values: Any, option_string: Any = None) -> None:
+        path = config_path(values)
+        if not isinstance(parse_yaml(path.read_bytes(), str(path)), dict):
+            raise InputError(f"{path} holds no options. A config is `name: value` lines, as --print_config shows them.")
+        super().__call__(parser, cfg, str(path), option_string)
+
+
+def _refused_option(line: str) -> str | None:
+    found = re.match(r"(?:Option '|unrecognized arguments: --)(\w+)", line)
+    return found[1] if found else None
+
+
+def classes_in(options: Any) -> Namespace:
+    """The classes that a description or some options name, without their other arguments."""
+    nested = options.items(branches=True, nested=False) if isinstance(options, Namespace) else options.items()
+    named = {name: value for name, value in nested if isinstance(value, dict | Namespace) and "class_path" in value}
+    inner = {name: classes_in(value.get("init_args") or {}) for name, value in named.items()}
+    return Namespace(
+        {name: Namespace(class_path=each["class_path"], init_args=inner[name]) for name, each in named.items()}
+    )
 
 
 @contextmanager
@@ -47,7 +112,7 @@ def call(function: Callable[..., Any], args: Sequence[str]) -> Any:
     docstring = docstring_parser.parse(function.__doc__ or "")
     helps = {each.arg_name: (each.description or "").replace("%", "%%") for each in docstring.params}
     parser = Parser(prog=f"prednext {function.__name__}", description=docstring.short_description)
-    parser.add_argument(*_CONFIG_FLAGS, action="config", help="A YAML file of options, or a shipped config's name.")
+    parser.add_config_argument()
     parameters = inspect.signature(function).parameters
     positional = {
         name: each.annotation
@@ -56,26 +121,15 @@ def call(function: Callable[..., Any], args: Sequence[str]) -> Any:
     }
     for name, kind in positional.items():
         many = get_origin(kind) in (list, Sequence)
-        is_path = Path in (kind, *get_args(kind)) and str not in get_args(kind)
-        parser.add_argument(name, type=_path if is_path else _text, nargs="+" if many else None, help=helps.get(name))
+        # The parser would read a word of type `str` or `Path` as YAML.
+        parser.add_argument(name, type=lambda word: word, nargs="+" if many else None, help=helps.get(name))
     parser.add_function_arguments(function, as_group=False, sub_configs=True, skip=set(positional))
-    args = with_config_paths(args)
-    classes = glance(args, ["data"]) if "data" in parameters else {}
-    words: list[str] = []
-    for word in args:
-        words += [*classes_before(word, words, classes), word]
+    named, is_all = parser.preview(args)
+    given = named if is_all else parser.given(args, classes_in(named))
     with building():
-        options = parser.instantiate(parser.parse_args(words))
-    return function(**{name: options[name] for name in parameters})
-
-
-# As functions, since the parser would read a word of type `str` or `Path` as YAML.
-def _text(word: str) -> str:
-    return word
-
-
-def _path(word: str) -> Path:
-    return Path(word)
+        options = parser.instantiate(parser.complete(args, given))
+    paths = {name: Path(options[name]) for name, kind in positional.items() if kind is Path}
+    return function(**{name: options[name] for name in parameters} | paths)
 
 
 def config_path(name: str) -> Path:
@@ -89,74 +143,3 @@ def config_path(name: str) -> Path:
             return path
     names = ", ".join(short.name for short in shipped)
     raise InputError(f"--config {name} is neither a file nor a shipped config. Those are: {names}.")
-
-
-def with_config_paths(args: Sequence[str]) -> list[str]:
-    """The arguments, with each config's name replaced by its path."""
-    words = [part for word in args for part in (word.split("=", 1) if word.startswith("--config=") else [word])]
-    before = [None, *words]
-    return [
-        str(config_path(word)) if flag in _CONFIG_FLAGS else word for flag, word in zip(before, words, strict=False)
-    ]
-
-
-def glance(args: Sequence[str], keys: Sequence[str]) -> dict[str, Any]:
-    """The last value that the arguments and their config files give each of `keys`, such as "model.pretrained".
-
-    For a key that names a class, such as "model", that is its class path.
-    """
-    found: dict[str, Any] = {}
-
-    class Note(argparse.Action):
-        def __call__(self, parser: Any, namespace: Any, value: Any, option_string: Any = None) -> None:
-            if option_string in _CONFIG_FLAGS:
-                found.update(_settings_in(Path(value)))
-            elif self.dest in _CLASSES and value.startswith("{"):
-                found.update(_flatten(parse_yaml(value.encode(), option_string), self.dest))
-            elif self.dest in _CLASSES and Path(value).is_file():
-                found.update(_settings_in(Path(value), self.dest))
-            else:
-                found[self.dest] = None if value == "null" else value
-
-    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False, prog="prednext")
-    parser.add_argument(*_CONFIG_FLAGS, action=Note)
-    for key in {*keys, *_CLASSES}:
-        parser.add_argument(f"--{key}", dest=key, action=Note)
-    words = (word.partition("=") for word in args)
-    parser.parse_known_args([(_short(flag) if flag[:2] == "--" else flag) + "".join(rest) for flag, *rest in words])
-    return {key: found.get(key) for key in keys}
-
-
-def classes_before(word: str, earlier: Sequence[str], classes: dict[str, str | None]) -> list[str]:
-    """The classes that `word` needs and `earlier` lacks. The parser takes --data.root only after --data."""
-    flag, named = _short(word.partition("=")[0]), []
-    for key, name in classes.items():
-        is_inside = flag.startswith(f"--{key}.") and flag != f"--{key}.help"
-        if is_inside and not glance(earlier, [key])[key]:
-            if name is None and not flag.endswith(".help"):
-                raise InputError(f"--{key} is missing. It names the class that {flag} belongs to.")
-            named += [f"--{key}", name] if name else []
-    return named
-
-
-def _short(name: str) -> str:
-    """An option's name without the parts that may be left out."""
-    return ".".join(part for part in name.split(".") if part not in ("", "init_args", "class_path"))
-
-
-def _settings_in(path: Path, name: str = "") -> Iterator[tuple[str, Any]]:
-    options = parse_yaml(path.read_bytes(), str(path))
-    if not isinstance(options, dict):
-        raise InputError(f"{path} holds no options. A config is `name: value` lines, as --print_config shows them.")
-    return _flatten(options, name, path.parent)
-
-
-def _flatten(options: dict[str, Any], name: str, folder: Path = Path()) -> Iterator[tuple[str, Any]]:
-    for key, value in options.items():
-        inner = _short(f"{name}.{key}")
-        if isinstance(value, dict):
-            yield from _flatten(value, inner, folder)
-        elif inner != name and inner in _CLASSES and isinstance(value, str) and (folder / value).is_file():
-            yield from _settings_in(folder / value, inner)
-        else:
-            yield inner, value

@@ -1,114 +1,159 @@
 """`prednext fit` and `prednext test`: LightningCLI, with a checkpoint's model as the default of `--model`."""
 
-import json
+import pkgutil
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, override
 
 import lightning.pytorch as pl
+from jsonargparse import Namespace
 from lightning.pytorch.cli import LightningArgumentParser, LightningCLI, SaveConfigCallback
 from lightning.pytorch.utilities import rank_zero_only
 from torch import nn
 
 import prednext_lightning
 from prednext_lightning import specs
-from prednext_lightning.commands.arguments import Parser, building, glance, with_config_paths
-from prednext_lightning.commands.classes import class_of, joined, refuse_unknown
+from prednext_lightning.commands.arguments import Parser, building, classes_in
+from prednext_lightning.data.base import ClipDataModule
+from prednext_lightning.data.request import Recipe
 from prednext_lightning.errors import InputError
 from prednext_lightning.files import write_keeping_earlier
 from prednext_lightning.formats.checkpoints import Checkpoint
 from prednext_lightning.formats.sources import read_backbone
 from prednext_lightning.running import Trainer
 from prednext_lightning.running import folder as folders
+from prednext_lightning.tasks.defaults import completed
+from prednext_lightning.tasks.model import Model
 
-_ROOT = "trainer.default_root_dir"
+_ROOT, _PRETRAINED = "trainer.default_root_dir", "model.init_args.pretrained"
+# The parser finds a class by its bare name once it is imported.
+_EXPORTS = [getattr(prednext_lightning, name) for name in prednext_lightning.__all__]
 
 
 def run(args: Sequence[str]) -> PredNextCLI:
     """Run `fit` or `test`, as in `run(["fit", "--model", "SimCLR", ...])`. The result has `model` and `trainer`."""
-    return PredNextCLI(args[0], with_config_paths(args[1:]))
+    cli = PredNextCLI(args[0], args[1:])
+    call: Any = cli.trainer.fit if cli.command == "fit" else cli.trainer.test
+    call(cli.model, datamodule=cli.datamodule, **{name: cli.config[name] for name in cli.call_options})
+    return cli
 
 
 class PredNextCLI(LightningCLI):
-    """Puts what the checkpoints say in front of the user's options, so that the user's win."""
+    """Builds what one command needs. Its defaults are a checkpoint's, then the data set's, then the signatures'."""
+
+    folder: Path | None
+    checkpoint: Checkpoint | None
 
     def __init__(self, command: str, args: Sequence[str]) -> None:
-        for name in prednext_lightning.__all__:
-            getattr(prednext_lightning, name)  # The parser finds a class by its bare name once it is imported.
         self.command = command
-        given = glance(args, ["ckpt_path", _ROOT, "model", "model.pretrained", "data", "model.env"])
-        refuse_unknown(given["model"], "--model", pl.LightningModule)
-        refuse_unknown(given["data"], "--data", pl.LightningDataModule)
-        names = (str(given[key]) for key in ("model", "data", "model.env") if given[key])
-        self._folder_name = "-".join(re.split(r"[./:]", name)[-1] for name in names)
-        self.folder = Path(given[_ROOT]) if given[_ROOT] else self._earlier_folder(given)
-        path = folders.resolve_checkpoint(self.folder or Path(), given["ckpt_path"], fitting=command == "fit")
-        self.checkpoint = None if path is None else Checkpoint.read(path)
-        args = joined(self._defaults(given), args)
-        self._named_model = class_of(args, "model")
         super().__init__(
-            args=[command, *args],
+            args=list(args),
+            run=False,
             trainer_class=Trainer,
-            trainer_defaults={"enable_model_summary": False, **getattr(self._named_model, "trainer_defaults", {})},
-            parser_class=_LightningParser,
-            parser_kwargs={"prog": "prednext"},
+            trainer_defaults={"enable_model_summary": False},
             save_config_callback=_SaveConfig,
             seed_everything_default=0,
             auto_configure_optimizers=False,
             load_from_checkpoint_support=False,
         )
 
-    def subcommands(self) -> dict[str, set[str]]:  # type: ignore[override]
-        return {self.command: LightningCLI.subcommands()[self.command] | {"weights_only"}}
+    @override
+    def init_parser(self, **kwargs: Any) -> LightningArgumentParser:
+        parser = _LightningParser(prog=f"prednext {self.command}")
+        parser.add_config_argument()
+        return parser
 
-    def _parse_ckpt_path(self) -> None:
-        """Lightning would let the checkpoint's options overrule the user's here."""
+    @override
+    def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
+        supplied: set[Any] = {*self.subcommands()[self.command], "weights_only"}
+        self.call_options = parser.add_method_arguments(Trainer, self.command, skip=supplied)
 
-    def before_instantiate_classes(self) -> None:
-        if self.config[self.command].get("data") is None and not getattr(self._named_model, "makes_own_data", False):
+    @override
+    def parse_arguments(self, parser: Any, args: Any) -> None:
+        named, is_all = parser.preview(args)
+        self._find_run(named)
+        specs.check(saved := self._saved_model(named))
+        classes = classes_in({"data": named.get("data"), "model": saved or named.get("model")})
+        given = named if is_all and not saved else self._read(parser, args, classes)
+        if self.checkpoint is not None:
+            training = (self.checkpoint.provenance.history or [{}])[-1]
+            self._refuse_other_weights(training, given.get(_PRETRAINED), is_named="model" in named)
+            parser.set_defaults(seed_everything=training.get("seed", 0))
+        kind = _class_of(given, "model", Model) or Model
+        parser.set_defaults({f"trainer.{name}": value for name, value in kind.trainer_defaults.items()})
+        if "model" in given:
+            data = _class_of(given, "data", ClipDataModule)
+            model = specs.overlaid(saved, given.pop("model").clone(with_meta=False).as_dict())
+            model = completed(model, data.recipe if data else Recipe())
+            given = parser.parse_object({"model": model}, given, defaults=False, _skip_validation=True)
+        self.config = parser.complete(args, given)
+        if self.config.get("data") is None and not kind.makes_own_data:
             raise InputError("--data is missing. Name a data set and its folder: --data UCF101 --data.root DIR")
 
     @building()
+    @override
     def instantiate_classes(self) -> None:
         if self.folder is None:
             # The other ranks write nothing, so any name serves them.
-            is_first = getattr(rank_zero_only, "rank", 0) == 0
+            is_first = vars(rank_zero_only).get("rank", 0) == 0
             self.folder = (folders.claim_folder if is_first else folders.default_folder)(self._folder_name)
-        self.config[self.command][_ROOT] = str(self.folder)
+        self.config[_ROOT] = str(self.folder)
         config = self.config.clone()
-        if self.checkpoint is not None and config.get(key := f"{self.command}.model.init_args.pretrained"):
-            config[key] = None  # It is read only when a fresh fit starts.
+        if self.checkpoint is not None and config.get(_PRETRAINED):
+            config[_PRETRAINED] = None  # It is read only when a fresh fit starts.
         self.config_init = self.parser.instantiate(config, instantiators=[(specs.construct, nn.Module, True)])
-        self.datamodule = self._get(self.config_init, "data")
-        self.model = self._get(self.config_init, "model")
+        self.datamodule, self.model = self.config_init.get("data"), self.config_init["model"]
         self.trainer = self.instantiate_trainer()
 
-    def _earlier_folder(self, given: dict[str, Any]) -> Path | None:
-        """The folder of the run that is continued or scored, if there is one."""
-        if given["ckpt_path"] == "last":
-            return folders.default_folder(self._folder_name, latest=True)
-        scored = given["model.pretrained"] if self.command == "test" else None
-        return folders.folder_of(given["ckpt_path"] or scored)
+    def _read(self, parser: Parser, args: Sequence[str], classes: Namespace) -> Namespace:
+        """The user's options. Where one fails for want of a class, ours are listed."""
+        try:
+            return parser.given(args, classes)
+        except InputError as error:
+            for key, base in ("model", Model), ("data", ClipDataModule):
+                if key not in classes and re.match(
+                    rf"--{key}: (\S+ is unknown|.*not accepted|unrecognized)", str(error)
+                ):
+                    ours = [each.__name__ for each in _EXPORTS if isinstance(each, type) and issubclass(each, base)]
+                    names = ", ".join(sorted(set(ours) - {"Objective", "FromDataset"}))
+                    raise InputError(
+                        f"--{key} is missing or unknown. Give one of {names}, or your own class's import path."
+                    ) from error
+            raise
 
-    def _defaults(self, given: dict[str, Any]) -> list[str]:
-        model, pretrained = given["model"], given["model.pretrained"]
-        if self.checkpoint is None:
-            return _model_with(model, read_backbone(pretrained).spec) if model and pretrained else []
-        training = (self.checkpoint.provenance.history or [{}])[-1]
-        seed = ["--seed_everything", str(training.get("seed", 0))]
-        started_from = training.get("model", {}).get("init_args", {}).get("pretrained")
+    def _find_run(self, named: Namespace) -> None:
+        """The folder and the checkpoint of the run that is continued or scored, if there is one."""
+        names = filter(None, map(named.get, ("model.class_path", "data.class_path", "model.init_args.env")))
+        self._folder_name = "-".join(re.split(r"[./:]", name)[-1] for name in names)
+        ckpt_path, scored = named.get("ckpt_path"), named.get(_PRETRAINED) if self.command == "test" else None
+        self.folder = folders.folder_of(ckpt_path or scored)
+        if root := named.get(_ROOT):
+            self.folder = Path(root)
+        elif ckpt_path == "last":
+            self.folder = folders.default_folder(self._folder_name, latest=True)
+        path = folders.resolve_checkpoint(self.folder or Path(), ckpt_path, fitting=self.command == "fit")
+        self.checkpoint = None if path is None else Checkpoint.read(path)
+
+    def _saved_model(self, named: Namespace) -> specs.Spec | None:
+        """What the checkpoint or the starting weights say of the model."""
         # A fit that names its model must name the same one again, or a baseline could continue another run.
-        is_repeated = self.command == "fit" and model
-        if (pretrained or is_repeated) and not _same_source(pretrained, started_from):
+        if self.checkpoint is not None and not (self.command == "fit" and "model" in named):
+            return self.checkpoint.model
+        if not (pretrained := named.get(_PRETRAINED)):
+            return None
+        backbone = self.checkpoint.backbone_spec if self.checkpoint else read_backbone(pretrained).spec
+        return {"class_path": named["model.class_path"], "init_args": {"backbone": backbone}}
+
+    def _refuse_other_weights(self, training: dict[str, Any], pretrained: str | None, is_named: bool) -> None:
+        started_from = training.get("model", {}).get("init_args", {}).get("pretrained")
+        first, second = (each and Path(each).resolve() for each in (pretrained, started_from))
+        if (pretrained or (is_named and self.command == "fit")) and first != second:
             raise InputError(
                 f"The checkpoint holds all the weights, and its run started from {started_from or 'random ones'}, so "
                 f"--model.pretrained {pretrained or 'null'} could not apply. Repeat that run's options or leave out "
                 "--model; for a new run, leave out --ckpt_path."
             )
-        if is_repeated:
-            return seed + (_model_with(model, self.checkpoint.backbone_spec) if pretrained else [])
-        return [*seed, "--model", _checked_json(self.checkpoint.model)]
 
 
 class _LightningParser(Parser, LightningArgumentParser):
@@ -133,14 +178,7 @@ class _SaveConfig(SaveConfigCallback):
             write_keeping_earlier(Path(trainer.default_root_dir) / f"config_{stage}.yaml", text)
 
 
-def _model_with(model: str, backbone: specs.Spec) -> list[str]:
-    return ["--model", model, "--model.backbone", _checked_json(backbone)]
-
-
-def _checked_json(spec: specs.Spec) -> str:
-    specs.check(spec)
-    return json.dumps(spec)
-
-
-def _same_source(first: str | None, second: str | None) -> bool:
-    return Path(first).resolve() == Path(second).resolve() if first and second else first == second
+def _class_of(options: Namespace, key: str, base: type) -> Any:
+    """The class that the options name at `key`, if it is a `base`."""
+    cls = pkgutil.resolve_name(options[key].class_path) if options.get(key) else None
+    return cls if isinstance(cls, type) and issubclass(cls, base) else None

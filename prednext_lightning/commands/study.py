@@ -6,11 +6,11 @@ import signal
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import Any, override
 
 import yaml
 
-from prednext_lightning.commands.arguments import config_path, with_config_paths
+from prednext_lightning.commands.arguments import config_path
 from prednext_lightning.commands.report import report as write_report
 from prednext_lightning.commands.run import PredNextCLI, run
 from prednext_lightning.errors import InputError, TrainingError
@@ -114,19 +114,18 @@ def _run(args: Sequence[str]) -> None:
 
 
 def _resolve(args: Sequence[str]) -> Config:
-    command, *options = with_config_paths(args)
-    cli = _ParseOnly(command, [*options, "--ckpt_path", "null"])
-    return yaml.safe_load(cli._parser(command).dump(cli.config[command], skip_unset=False))
+    return _ParseOnly(args[0], [*args[1:], "--ckpt_path", "null"]).options
 
 
 class _ParseOnly(PredNextCLI):
-    """Checks options as `fit` and `test` do, and builds nothing."""
+    """Checks options as `fit` and `test` do, and seeds and builds nothing."""
 
-    def _set_seed(self) -> None:
-        pass
+    @override
+    def parse_arguments(self, parser: Any, args: Any) -> None:
+        super().parse_arguments(parser, args)
+        self.options = yaml.safe_load(parser.dump(self.config, skip_unset=False))
+        self.config.seed_everything = False
 
+    @override
     def instantiate_classes(self) -> None:
-        pass
-
-    def _run_subcommand(self, subcommand: Any) -> None:
         pass

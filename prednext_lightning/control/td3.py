@@ -8,7 +8,7 @@ from contextlib import ExitStack
 from functools import partial
 from numbers import Real
 from types import SimpleNamespace
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, override
 
 import numpy as np
 import torch
@@ -21,22 +21,24 @@ from prednext_lightning.control.environment import open_environment
 from prednext_lightning.control.episodes import Explorer, Stream, generator, play
 from prednext_lightning.control.networks import Bounds, SpikingActor, perceptron, relu_actor
 from prednext_lightning.control.replay import ReplayBuffer
+from prednext_lightning.data.request import Recipe
 from prednext_lightning.errors import InputError, TrainingError
 from prednext_lightning.formats.checkpoints import Checkpoint
 from prednext_lightning.neurons import PLIF
-from prednext_lightning.neurons.template import with_defaults
-from prednext_lightning.tasks.optimisation import follow
-from prednext_lightning.tasks.resumable import Resumable
+from prednext_lightning.neurons.template import own_template
+from prednext_lightning.tasks.model import Model
+from prednext_lightning.tasks.optimisation import move_average
 
 _RECIPE_STEPS = 1_000_000
 _EPISODES_AT_ONCE = 32
+_SILENT_STEPS = 1000  # The last layer often takes a few hundred to start firing, which merits no warning.
 _COUNTS = (
     *("time_steps", "population", "batch_size", "buffer_size", "actor_every", "proxy_steps"),
     *("evaluate_every", "evaluation_episodes", "test_episodes"),
 )
 
 
-class TD3(Resumable):
+class TD3(Model):
     """Learn continuous control with a spiking actor and two ReLU critics. It needs no `--data`.
 
     Args:
@@ -68,7 +70,6 @@ class TD3(Resumable):
     """
 
     makes_own_data = True
-    silent_steps = 1000  # The last layer often takes a few hundred to start firing, which merits no warning.
     trainer_defaults: ClassVar[Mapping[str, Any]] = {"devices": 1, "precision": "32-true", "log_every_n_steps": 100}
     neuron_defaults: ClassVar[Mapping[str, Any]] = {
         "tau": 4.0,
@@ -81,7 +82,7 @@ class TD3(Resumable):
         self,
         env: str,
         framework: Literal["vanilla", "proxy", "ann"] = "vanilla",
-        neuron: nn.Module | None = None,
+        neuron: PLIF | nn.Module | None = None,
         env_options: dict[str, Any] | None = None,
         time_steps: int = 5,
         population: int = 10,
@@ -126,8 +127,8 @@ class TD3(Resumable):
         if framework == "ann":
             self.actor = relu_actor(observations, self.bounds, hidden)
         else:
-            neuron = with_defaults(self, PLIF() if neuron is None else neuron)
-            self.actor = SpikingActor(observations, self.bounds, neuron, hidden, population, time_steps)
+            template: Any = own_template(self, PLIF() if neuron is None else neuron, self.neuron_defaults)
+            self.actor = SpikingActor(observations, self.bounds, template, hidden, population, time_steps)
         self.target_actor: nn.Module
         if framework == "proxy":
             self.target_actor = relu_actor(observations, self.bounds, proxy_hidden)
@@ -179,12 +180,17 @@ class TD3(Resumable):
         if self.global_step % settings.actor_every == 0:
             loss = update.actor_loss(self.actor, self.critics[0], batch.observations)
             losses["actor_loss"] = update.descend(optimizers[1], loss)
-            follow(self.target_critics, self.critics, settings.target_rate)
+            move_average(self.target_critics, self.critics, 1 - settings.target_rate)
             if self.framework != "proxy":
-                follow(self.target_actor, self.actor, settings.target_rate)
+                move_average(self.target_actor, self.actor, 1 - settings.target_rate)
         return losses
 
-    def recipe_length(self, data: Any) -> dict[str, Any]:
+    @override
+    def training_record(self) -> dict[str, Any]:
+        return super().training_record() | {"optimiser": {"lr": self.settings.lr}}
+
+    @override
+    def recipe_length(self, recipe: Recipe) -> dict[str, Any]:
         return {"max_epochs": -1, "max_steps": _RECIPE_STEPS}
 
     def setup(self, stage: str) -> None:
@@ -194,7 +200,7 @@ class TD3(Resumable):
             raise InputError("TD3 gathers its own data. Leave out --data.")
         if stage == TrainerFn.FITTING:
             self.explorer = Explorer(self.open_environment(), ReplayBuffer(self.settings.buffer_size, *self.sizes))
-            self.begin_training({"optimiser": {"lr": self.settings.lr}})
+        super().setup(stage)
 
     def teardown(self, stage: str) -> None:
         if stage == TrainerFn.FITTING:
@@ -213,11 +219,12 @@ class TD3(Resumable):
         return _Ticks(1)
 
     def on_train_start(self) -> None:
+        super().on_train_start()
         rng, space = generator(Stream.RANDOM_STEPS, 0), self.explorer.env.action_space
         while self.explorer.buffer.added < self.settings.random_steps:
             self.explorer.step(rng.uniform(space.low, space.high).astype(np.float32))
 
-    def training_step(self, batch: int, batch_idx: int) -> None:
+    def training_step(self, batch: int, batch_idx: int) -> dict[str, bool]:
         step, rng = self.global_step, generator(Stream.STEP, self.global_step)
         noise = rng.normal(0, self.settings.exploration_noise, self.sizes[1])
         self.explorer.step(self.act(self.explorer.observation, noise))
@@ -230,6 +237,7 @@ class TD3(Resumable):
             score = statistics.fmean(self.returns(self.settings.evaluation_episodes, Stream.EVALUATION))
             self._record({"return": score}, step)
             self.log("return", score, prog_bar=True, logger=False)
+        return {"may_be_silent": self.global_step < _SILENT_STEPS}
 
     def test_step(self, batch: int, batch_idx: int) -> None:
         if not self.provenance.history:

@@ -2,8 +2,9 @@
 
 from prednext_lightning.data.images import ImageDataModule
 from prednext_lightning.data.loading.image_augmentation import ImageAugmentation
-from prednext_lightning.data.request import ClipRequest
+from prednext_lightning.data.request import ClipRequest, DataDescription
 from prednext_lightning.data.sets.cifar10 import CIFAR10
+from prednext_lightning.data.sets.from_dataset import FromDataset
 from prednext_lightning.data.sets.hmdb51 import HMDB51
 from prednext_lightning.data.sets.image_folder import ImageFolder, ImageNet
 from prednext_lightning.data.sets.kinetics import Kinetics, MiniKinetics
@@ -18,6 +19,8 @@ __all__ = [
     "UCF101",
     "Augmentation",
     "ClipRequest",
+    "DataDescription",
+    "FromDataset",
     "ImageAugmentation",
     "ImageDataModule",
     "ImageFolder",

@@ -1,7 +1,5 @@
 """What the data modules of videos and of images share: splits, classes, loaders and the policy for bad files."""
 
-import logging
-import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from copy import replace
@@ -11,45 +9,49 @@ from typing import Any, ClassVar
 
 import numpy as np
 import torch
-from lightning.pytorch import LightningDataModule
+from lightning.pytorch import LightningDataModule, Trainer
 from numpy.typing import NDArray
 from torch.utils.data import DataLoader
 
-from prednext_lightning import distributed
+from prednext_lightning import distributed, specs
 from prednext_lightning.data.index import bad_files
 from prednext_lightning.data.index.bad_files import FailureLog, with_reasons
 from prednext_lightning.data.index.cache import repeated_contents
-from prednext_lightning.data.index.copies import Copy, copies_across
+from prednext_lightning.data.index.copies import Copy, copies_across, name_copies
 from prednext_lightning.data.index.table import Table
 from prednext_lightning.data.listing.catalogue import Catalogue, Entry, Split
 from prednext_lightning.data.loading.batches import evaluation_batch
 from prednext_lightning.data.loading.order import evaluation_loader, training_loader
 from prednext_lightning.data.loading.samples import EvaluationSamples, TrainingSamples
 from prednext_lightning.data.media import Medium
-from prednext_lightning.data.request import ClipRequest, EvalBatch, TrainBatch
+from prednext_lightning.data.request import (
+    AsksForClips,
+    ClipRequest,
+    DataDescription,
+    EvalBatch,
+    FollowsData,
+    Recipe,
+    TrainBatch,
+)
 from prednext_lightning.data.workers import default_workers
-from prednext_lightning.errors import NAMES_SHOWN, InputError, first_names, printable
-
-log = logging.getLogger(__name__)
+from prednext_lightning.errors import NAMES_SHOWN, InputError, first_names
 
 
 class ClipDataModule[T: Table](LightningDataModule, ABC):
     """Turns a data set's lists into batches of clips. An image counts as a video here.
 
-    A subclass has an attribute for each field of its `recipe`, which is None unless the user gave it.
+    A subclass has an attribute for each clip setting of its `recipe`, which is None unless the user gave it.
 
     Attributes:
         classes: After `setup`, the class names that labels index; empty if there are no labels.
         clip: After `setup`, the clip settings in force.
-        watched: After `setup`, the split that is scored during training, if any.
+        validation_split: After `setup`, the split that is scored during training, if any.
         copies: After `setup`, the validation and test files that have a copy among the training files.
     """
 
     medium: ClassVar[Medium]
-    recipe: ClassVar[Any]  # a dataclass of clip settings
-    finetune_epochs: ClassVar[int]
-    finetune_defaults: ClassVar[Mapping[str, Any]] = {}  # where the recipe departs from `Finetune`'s own
-    stem: ClassVar[str] = "standard"  # of a ResNet, unless the user names one
+    recipe: Recipe
+    channels = 3
     clips_per_video = 1
     bad_share_allowed: ClassVar[float] = 0.1
     official: ClassVar[bool] = False  # whether its split is a published one, to be scored whole
@@ -71,7 +73,7 @@ class ClipDataModule[T: Table](LightningDataModule, ABC):
         self.request = ClipRequest()
         self.classes: list[str] = []
         self.clip = self._resolve_clip()
-        self.watched: Split | None = None
+        self.validation_split: Split | None = None
         self.copies: list[Copy] = []
         self._description: dict[str, Any] = {}
         self._tables: dict[Split, T] = {}
@@ -108,7 +110,7 @@ class ClipDataModule[T: Table](LightningDataModule, ABC):
     def check_request(self) -> None:
         """Refuse, before any worker starts, a request that this data cannot serve."""
 
-    def watched_split(self, catalogue: Catalogue) -> Split | None:
+    def split_to_validate(self, catalogue: Catalogue) -> Split | None:
         """The split that is scored during training. Test videos never are."""
         return "val" if "val" in catalogue.splits else None
 
@@ -129,17 +131,22 @@ class ClipDataModule[T: Table](LightningDataModule, ABC):
             stage: "fit", "validate", "test" or "predict".
             request: What the batches must hold. By default the trainer's model says.
         """
-        if request is None:
-            model = self.trainer.lightning_module if self.trainer else None
-            request = getattr(model, "clip_request", lambda stage: ClipRequest())(stage)
-        self.request = request
+        model = self.trainer.lightning_module if self.trainer and request is None else None
+        self.request = request or (model.clip_request(stage) if isinstance(model, AsksForClips) else ClipRequest())
         self.clip = self._resolve_clip()
         self.check_request()
+        self.open_splits(stage)
+        # Now, since callbacks are set up next, and may copy the model.
+        if stage == "fit" and isinstance(model, FollowsData):
+            model.prepare_for(DataDescription(self.classes, self.channels, self.clip, self.recipe))
+
+    def open_splits(self, stage: str) -> None:
+        """The part of `setup` that reads the data."""
         # The catalogue is not kept: a forked worker's garbage collector would visit, and so copy, every entry.
         catalogue = self.catalogue()
-        self.classes = list(catalogue.classes if request.classes is None else request.classes)
+        self.classes = list(catalogue.classes if self.request.classes is None else self.request.classes)
         self._description = catalogue.description
-        self.watched = self.watched_split(catalogue) if request.labelled else None
+        self.validation_split = self.split_to_validate(catalogue) if self.request.labelled else None
         self._failures = FailureLog()
 
         lists = {split: self._checked_entries(catalogue, split) for split in self._splits_for(stage)}
@@ -147,15 +154,17 @@ class ClipDataModule[T: Table](LightningDataModule, ABC):
         self._check_ranks_agree()
         for split, table in self._tables.items():
             self.judge(table, split)
-        self.copies = self._find_copies(catalogue)
+        named, self.copies = self.copies, copies_across(catalogue, self.repeated_contents)
+        if self.copies != named:
+            name_copies(self.copies, self.medium.plural, self.official)
 
     def train_dataloader(self) -> DataLoader[Any]:
         """Shuffled, augmented training samples."""
-        return training_loader(self.training_samples(), self.batch_size, self.trainer, **self._loader_options())
+        return training_loader(self.training_samples(), self.batch_size, self.trainer, **self.loader_options())
 
     def val_dataloader(self) -> DataLoader[Any] | list[DataLoader[Any]]:
         """The split that is watched during training, if there is one."""
-        return self.split_dataloader(self.watched) if self.watched else []
+        return self.split_dataloader(self.validation_split) if self.validation_split else []
 
     def test_dataloader(self) -> DataLoader[Any] | list[DataLoader[Any]]:
         """The test videos, after the training videos if the model asked for a gallery."""
@@ -170,7 +179,7 @@ class ClipDataModule[T: Table](LightningDataModule, ABC):
         """Each video of any split once, sampled for evaluation."""
         samples = self.evaluation_samples(split)
         videos = max(1, self.batch_size // distributed.world_size() // samples.shape[0])
-        return evaluation_loader(samples, videos, **self._loader_options())
+        return evaluation_loader(samples, videos, **self.loader_options())
 
     def on_after_batch_transfer(self, batch: Any, dataloader_idx: int = 0) -> Any:
         """Make a `TrainBatch` or an `EvalBatch` from a loader's batch, on the device that holds it."""
@@ -214,11 +223,6 @@ class ClipDataModule[T: Table](LightningDataModule, ABC):
         excused = [copy.identity for copy in self.copies if self.official]
         return int((np.isin(ids, known) & ~np.isin(ids, excused)).any(axis=1).sum())
 
-    def named_copies(self) -> list[dict[str, str]]:
-        """`copies`, by their paths below the root."""
-        sides = ({"scored": copy.scored, "trained": copy.trained} for copy in self.copies)
-        return [{side: printable(os.path.relpath(path, self.root)) for side, path in each.items()} for each in sides]
-
     def summary(self) -> dict[str, Any]:
         """Plain values that say which videos a result stands on."""
         splits = {}
@@ -229,17 +233,19 @@ class ClipDataModule[T: Table](LightningDataModule, ABC):
             splits[split] = {"listed": table.listed, "left_out": len(left_out), "first_left_out": first}
         return {"name": type(self).__name__, **self._description, "splits": splits}
 
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"trainer": None}
+
     def _resolve_clip(self) -> dict[str, Any]:
-        clip = asdict(self.recipe)
-        for settings in (self.request.clip or {}, {name: getattr(self, name) for name in clip}):
-            clip |= {name: settings[name] for name in clip if settings.get(name) is not None}
-        return asdict(replace(self.recipe, **clip))
+        recipe = asdict(self.recipe.clip)
+        clip = specs.resolved(vars(self), self.request.clip, recipe)
+        return asdict(replace(self.recipe.clip, **{name: clip.get(name) for name in recipe}))
 
     def _splits_for(self, stage: str) -> list[Split]:
         if stage == "fit":
-            return ["train", self.watched] if self.watched else ["train"]
+            return ["train", self.validation_split] if self.validation_split else ["train"]
         if stage == "validate":
-            return [self.watched or "val"]
+            return [self.validation_split or "val"]
         return ["train", "test"] if stage == "test" and self.request.gallery else ["test"]
 
     def _checked_entries(self, catalogue: Catalogue, split: Split) -> list[Entry]:
@@ -262,24 +268,6 @@ class ClipDataModule[T: Table](LightningDataModule, ABC):
             )
         return entries
 
-    def _find_copies(self, catalogue: Catalogue) -> list[Copy]:
-        trained = catalogue.splits.get("train", [])
-        scored = list(dict.fromkeys([*catalogue.splits.get("val", []), *catalogue.splits.get("test", [])]))
-        if not trained or catalogue.description.get("tested_on") == "all":
-            return []
-        copies = copies_across(trained, scored, self.repeated_contents([*trained, *scored]))
-        if copies and distributed.rank() == 0:
-            names = first_names(with_reasons((copy.scored, f"the same as {copy.trained}") for copy in copies))
-            outcome = (
-                "The split is official, so it is scored whole, and results.json names them."
-                if self.official
-                else "Remove them from the scored side, or a test will be refused."
-            )
-            log.warning(
-                "Training has a copy of %d of the scored %s: %s. %s", len(copies), self.medium.plural, names, outcome
-            )
-        return copies
-
     def _index(self, entries: list[Entry]) -> T:
         labels = {name: label for label, name in enumerate(self.classes)}
         return self.index(entries, labels)
@@ -295,7 +283,8 @@ class ClipDataModule[T: Table](LightningDataModule, ABC):
                 f"The ranks see different {self.medium.plural} in {self.root}. Copy the same to every node."
             )
 
-    def _loader_options(self) -> dict[str, Any]:
+    def loader_options(self) -> dict[str, Any]:
+        """The workers and the memory that suit the device."""
         if self.trainer is None:
             ranks, device = distributed.world_size(), "cuda" if torch.cuda.is_available() else "cpu"
         else:
@@ -307,3 +296,9 @@ class ClipDataModule[T: Table](LightningDataModule, ABC):
             "prefetch_factor": 1 if workers >= 4 else None,  # a batch of the paper's size takes 400 MB
             "collate_fn": dict,  # `Samples` has collated already
         }
+
+
+def clip_data(trainer: Trainer | None) -> ClipDataModule[Any] | None:
+    """The trainer's data module if it is one of ours, which can name its videos, classes and clips."""
+    data = trainer and trainer.datamodule  # type: ignore[attr-defined]
+    return data if isinstance(data, ClipDataModule) else None

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +15,7 @@ from prednext_lightning.data.listing.catalogue import Catalogue, Entry, Split
 from prednext_lightning.data.loading.image_augmentation import ImageAugmentation, centred, seeded
 from prednext_lightning.data.loading.image_samples import EvaluationImages, ImageTable, TrainingImages
 from prednext_lightning.data.media import IMAGES
-from prednext_lightning.data.request import EvalBatch, TrainBatch
+from prednext_lightning.data.request import EvalBatch, Recipe, TrainBatch
 from prednext_lightning.errors import InputError
 from prednext_lightning.video.colour import normalise
 from prednext_lightning.video.sampling import ClipSettings
@@ -53,7 +53,7 @@ class ImageDataModule(ClipDataModule[ImageTable]):
     """
 
     medium = IMAGES
-    finetune_defaults: ClassVar[Mapping[str, Any]] = {"optimizer": "sgd", "label_smoothing": 0.1}
+    recipe = Recipe(ImageSettings(4, 224), finetune_epochs=90, stem="imagenet", optimizer="sgd", label_smoothing=0.1)
 
     def __init__(
         self,
@@ -75,7 +75,7 @@ class ImageDataModule(ClipDataModule[ImageTable]):
         if self.frames not in (None, self.clip["frames"]):
             raise InputError(f"Column by column, T is the size, {self.clip['size']}. Leave out --data.frames.")
 
-    def watched_split(self, catalogue: Catalogue) -> Split | None:
+    def split_to_validate(self, catalogue: Catalogue) -> Split | None:
         """The test images where there are no others, since the paper reports their curve and its best point."""
         if catalogue.description.get("tested_on") == "all":
             return None

@@ -1,10 +1,32 @@
-"""What a model asks of its data, and the batches that it gets back."""
+"""What a data module tells a model, what the model asks for, and the batches that it gets."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NotRequired, TypedDict
+from typing import Any, NotRequired, Protocol, TypedDict, runtime_checkable
 
 from torch import Tensor
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """A data set's defaults: a dataclass of clip settings, the epochs, a ResNet's stem, and `Finetune`'s settings."""
+
+    clip: Any = None
+    pretrain_epochs: int | None = None
+    finetune_epochs: int | None = None
+    stem: str = "standard"
+    optimizer: str = "adamw"
+    label_smoothing: float = 0.0
+
+
+@dataclass(frozen=True)
+class DataDescription:
+    """What a model trains on: the names that labels index, a frame's channels, the clip settings and the recipe."""
+
+    classes: Sequence[str]
+    channels: int = 3
+    clip: Mapping[str, Any] | None = None
+    recipe: Recipe = Recipe()
 
 
 @dataclass(frozen=True)
@@ -33,6 +55,20 @@ class ClipRequest:
     gallery: bool = False
     clip: Mapping[str, Any] | None = None
     classes: Sequence[str] | None = None
+
+
+@runtime_checkable
+class AsksForClips(Protocol):
+    """A model that says what its batches must hold."""
+
+    def clip_request(self, stage: str) -> ClipRequest: ...
+
+
+@runtime_checkable
+class FollowsData(Protocol):
+    """A model whose parts depend on its training data."""
+
+    def prepare_for(self, data: DataDescription) -> None: ...
 
 
 class TrainBatch(TypedDict):

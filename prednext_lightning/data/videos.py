@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -16,7 +16,7 @@ from prednext_lightning.data.listing.catalogue import Catalogue, Entry, Split
 from prednext_lightning.data.loading.batches import training_batch
 from prednext_lightning.data.loading.video_samples import EvaluationClips, TrainingClips
 from prednext_lightning.data.media import VIDEOS
-from prednext_lightning.data.request import TrainBatch
+from prednext_lightning.data.request import Recipe, TrainBatch
 from prednext_lightning.errors import InputError, VideoError
 from prednext_lightning.video.augmentation import Augmentation, centre_crop
 from prednext_lightning.video.clips import fill_clips
@@ -45,9 +45,7 @@ class VideoDataModule(ClipDataModule[VideoTable]):
     """
 
     medium = VIDEOS
-    recipe = ClipSettings(frames=16, stride=2, size=128)
-    pretrain_epochs: ClassVar[int] = 200
-    finetune_epochs = 100
+    recipe = Recipe(ClipSettings(frames=16, stride=2, size=128), pretrain_epochs=200, finetune_epochs=100)
 
     def __init__(
         self,

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from prednext_lightning import __version__, specs
 from prednext_lightning.errors import InputError, first_names
 from prednext_lightning.files import check_version
+from prednext_lightning.neurons import settings
 
 FORMAT_VERSION = 1
 KEY = "prednext"
@@ -122,12 +123,21 @@ def read_torch_file(path: str | Path) -> Any:
 def load_weights(module: nn.Module, weights: Mapping[str, Tensor], source: str) -> None:
     """Copy exactly these tensors into `module`, or name the keys that do not fit."""
     check_weights(module, weights, source)
-    module.load_state_dict(weights)
+    module.load_state_dict(as_compiled(module, weights))
+
+
+def as_compiled(module: nn.Module, weights: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """`weights`, under the keys that they have where some parts of `module` are compiled."""
+    owners = {specs.uncompiled(name): name for name, _ in module.named_modules()}
+    split = (specs.uncompiled(key).rpartition(".") for key in weights)
+    return dict(
+        zip((owners.get(owner, owner) + dot + name for owner, dot, name in split), weights.values(), strict=True)
+    )
 
 
 def check_weights(module: nn.Module, weights: Mapping[str, Tensor], source: str) -> None:
     """Refuse weights whose keys or shapes are not those of `module`."""
-    own = module.state_dict()
+    own, weights = (_stored_weights(each) for each in (module.state_dict(), weights))
     faults = {
         "missing": [key for key in own if key not in weights],
         "unexpected": [key for key in weights if key not in own],
@@ -143,3 +153,7 @@ def check_weights(module: nn.Module, weights: Mapping[str, Tensor], source: str)
             f"The weights in {source} do not fit this {type(module).__name__}. Keys {listed}. "
             "Leave out the options that change the network, and it is built as it was saved."
         )
+
+
+def _stored_weights(state: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    return {specs.uncompiled(key): value for key, value in state.items() if not key.endswith(settings.KEY)}

@@ -12,6 +12,7 @@ from prednext_lightning.errors import InputError, first_names
 from prednext_lightning.formats.checkpoints import Provenance, load_weights
 from prednext_lightning.formats.saved_backbone import SavedBackbone
 from prednext_lightning.neurons import named_neurons
+from prednext_lightning.specs import uncompiled
 
 log = logging.getLogger(__name__)
 
@@ -50,7 +51,8 @@ def read_resnet(contents: Any, source: str) -> OutsideBackbone:
     """The SEW ResNet that has the layers of this state dict, which may be wrapped as training scripts save it."""
     state = contents if isinstance(contents, Mapping) else {}
     state = next((state[key] for key in ("model", "state_dict") if isinstance(state.get(key), Mapping)), state)
-    tensors = {str(key).removeprefix("module."): value for key, value in state.items() if isinstance(value, Tensor)}
+    named = ((uncompiled(str(key)).removeprefix("module."), value) for key, value in state.items())
+    tensors = {key: value for key, value in named if isinstance(value, Tensor)}
     weights = {_our_key(key): value for key, value in tensors.items() if not key.startswith("fc.")}
     if not {"conv1.weight", "layer4.1.conv2.weight"} <= weights.keys() or "layer1.0.conv3.weight" in weights:
         raise InputError(

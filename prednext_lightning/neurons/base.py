@@ -11,11 +11,13 @@ from prednext_lightning.jit.choice import why_no_kernels
 from prednext_lightning.metrics.similarity import at_least_float32
 from prednext_lightning.neurons import recurrence
 from prednext_lightning.neurons.kernels import ops
-from prednext_lightning.specs import Recorded
+from prednext_lightning.neurons.settings import keep_settings
+from prednext_lightning.specs import Recorded, plain_attributes
 
 type Reset = Literal["hard", "soft"]
 type Surrogate = Literal["atan", "sigmoid", "rectangle"]
 
+_RULE_METHODS = frozenset({"charge", "fire", "step", "forward", "coefficients"})
 _DEFAULT_ALPHA = {"atan": 2.0, "sigmoid": 4.0, "rectangle": 1.0}
 
 
@@ -76,7 +78,8 @@ class Neuron(Recorded):
         _require(alpha is None or 0 < alpha < math.inf, f"alpha must be above 0, not {alpha}.")
         _require(0 < tau_p < 1, f"tau_p is a rate and must lie between 0 and 1, not {tau_p}.")
         _require(self_prediction or not detach_prediction, "detach_prediction needs self_prediction=True.")
-        self.given_threshold, self.default_threshold = v_threshold, 1.0
+        self._as_built = keep_settings(self)
+        self.given_threshold, self._default_threshold = v_threshold, 1.0
         self.self_prediction, self.detach_prediction = self_prediction, detach_prediction
         self.soft_reset, self.detach_reset = reset == "soft", detach_reset
         self.surrogate, self.alpha = surrogate, alpha or _DEFAULT_ALPHA[surrogate]
@@ -84,10 +87,15 @@ class Neuron(Recorded):
         if self_prediction:
             self.w_p = logit_parameter(tau_p)
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name != "training" and name in (before := plain_attributes(self)):
+            self._as_built.setdefault(name, before[name])
+        super().__setattr__(name, value)
+
     @property
     def v_threshold(self) -> float:
         """The threshold that was given, or else the default of the network that the neuron is in."""
-        return self.default_threshold if self.given_threshold is None else self.given_threshold
+        return self._default_threshold if self.given_threshold is None else self.given_threshold
 
     @v_threshold.setter
     def v_threshold(self, value: float) -> None:
@@ -120,7 +128,7 @@ class Neuron(Recorded):
         )
 
     def leakage(self) -> tuple[float | Tensor, float | Tensor, float | Tensor]:
-        """`(keep, gain, 1 / τ)`, which is where the kinds of neuron differ."""
+        """`(keep, gain, 1 / τ)`, which is where the kinds of neuron differ. Each is one number for the layer."""
         return 1.0, 1.0, 1.0
 
     def coefficients(self) -> Coefficients:
@@ -156,8 +164,8 @@ class Neuron(Recorded):
 
     def why_unfused(self, device: torch.device) -> str | None:
         """Why this neuron runs as a loop in PyTorch on `device`, or None if the kernels run it."""
-        built_in = type(self).__module__ == f"{__package__}.layers"
-        if not built_in or any(name in self.__dict__ for name in ("charge", "fire", "step", "forward", "coefficients")):
+        overriders = (self, *type(self).__mro__[: type(self).__mro__.index(Neuron)])
+        if any(not _RULE_METHODS.isdisjoint(vars(each)) for each in overriders):
             return f"{type(self).__name__} has a rule of its own"
         return why_no_kernels(device)
 

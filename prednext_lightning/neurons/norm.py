@@ -1,10 +1,11 @@
 """BatchNorm that is synchronised across ranks by default, and the statistics that it shares with the fused path."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
 from prednext_lightning import distributed
@@ -38,6 +39,31 @@ class BatchNorm(_BatchNorm):
         channels_last = x.movedim(1, -1)
         table, count, _ = statistics(self, channels_last, _moments)
         return _SharedNorm.apply(channels_last, table, count).movedim(-1, 1)
+
+
+@contextmanager
+def frozen_statistics(module: nn.Module) -> Iterator[None]:
+    """Within it, BatchNorm layers in training still use each batch's statistics, but leave their running ones."""
+    layers = [layer for layer in module.modules() if isinstance(layer, _BatchNorm) and layer.track_running_stats]
+    for layer in layers:
+        layer.track_running_stats = False
+    try:
+        yield
+    finally:
+        for layer in layers:
+            layer.track_running_stats = True
+
+
+@contextmanager
+def evaluating(module: nn.Module) -> Iterator[None]:
+    """Within it, `module` is in evaluation mode. Afterwards each part is in the mode that it had."""
+    modes = [(part, part.training) for part in module.modules()]
+    module.eval()
+    try:
+        yield
+    finally:
+        for part, training in modes:
+            part.training = training
 
 
 def statistics(norm: _BatchNorm, x: Tensor, moments: Callable[[Tensor], Tensor]) -> Statistics:

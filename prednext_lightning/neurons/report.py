@@ -18,7 +18,7 @@ def kernel_report(module: nn.Module, device: torch.device) -> str:
     if not paths:
         return "no spiking neurons found"
     line = "; ".join(f"{count} {path}" for path, count in paths.items())
-    if any(getattr(part, "recompute", False) for part in module.modules()) and not all(map(_is_fused, paths)):
+    if any(vars(part).get("recompute") for part in module.modules()) and not all(map(_is_fused, paths)):
         line += "; recompute applies to fused layers only"
     return line
 

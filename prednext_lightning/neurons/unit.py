@@ -59,7 +59,7 @@ def conv_norm_fire(
     if isinstance(neuron, Neuron) and _can_fuse(norm, neuron, x.values.device):
         # Only counts of spikes are sure to fit uint8.
         inside = after if after is not None and after.compact is not None and not pool else None
-        out = _fused(x, conv, norm, neuron, before, inside, pool, recompute)
+        out = _fused(x, conv, norm, neuron, before=before, after=inside, pool=pool, recompute=recompute)
         return out if after is None or inside is not None else Activation(out.values + after.values)
     current = over_time(norm, convolve(x, conv))
     if before is not None:
@@ -105,15 +105,9 @@ def _is_plain(conv: nn.Module) -> bool:
 
 
 def _fused(
-    x: Activation,
-    conv: nn.Module,
-    norm: Any,
-    neuron: Neuron,
-    before: Activation | None,
-    after: Activation | None,
-    pool: bool,
-    recompute: bool,
-) -> Activation:
+    x: Activation, conv: nn.Module, norm: Any, neuron: Neuron, *, before: Activation | None, after: Activation | None,
+    pool: bool, recompute: bool,
+) -> Activation:  # fmt: skip
     if not _is_plain(conv):
         y, recipe = _last(over_time(conv, x.values)), None
     elif x.values.stride(0) == 0 and not x.values.requires_grad:
@@ -123,19 +117,15 @@ def _fused(
     else:
         y, recipe = _convolve(x, cast(nn.Conv2d, conv))
     y = y.contiguous()
-    earlier = (None, None) if before is None else (_last(before.values).to(y.dtype), before.compact)
-    later = None if after is None else _last(after.values).to(y.dtype)
-    replay = recipe if recompute and recipe else (None, None, None)
+    table, count, shared = statistics(norm, y, ops.moments)
+    source, weight, geometry = recipe if recompute and recipe else (None, None, None)
     values, compact, _, unpooled = ops.fire(
-        y,
-        neuron.coefficient_tensor(y),
-        list(neuron.rule),
-        *statistics(norm, y, ops.moments),
-        *earlier,
-        later,
-        pool,
-        *replay,
-    )
+        y, neuron.coefficient_tensor(y), list(neuron.rule), table=table, count=count, shared=shared, pool=pool,
+        before=None if before is None else _last(before.values).to(y.dtype),
+        before_compact=None if before is None else before.compact,
+        after=None if after is None else _last(after.values).to(y.dtype),
+        source=source, weight=weight, geometry=geometry,
+    )  # fmt: skip
     for observer in neuron._forward_hooks.values():
         spikes = unpooled if pool else compact if after is None else compact - after.compact
         observer(neuron, (), spikes.movedim(-1, 2))

@@ -1,5 +1,6 @@
 """Pretraining without labels: five objectives over one base, and auxiliary losses that fit any of them."""
 
+from prednext_lightning.neurons.norm import frozen_statistics
 from prednext_lightning.pretrain.barlow_twins import BarlowTwins
 from prednext_lightning.pretrain.base import Objective
 from prednext_lightning.pretrain.byol import BYOL
@@ -8,7 +9,7 @@ from prednext_lightning.pretrain.moco import MoCo
 from prednext_lightning.pretrain.prednext import PredNext
 from prednext_lightning.pretrain.simclr import SimCLR
 from prednext_lightning.pretrain.simsiam import SimSiam
-from prednext_lightning.tasks.auxiliary import AuxiliaryLoss, Encoding, frozen_statistics
+from prednext_lightning.tasks.auxiliary import AuxiliaryLoss, Encoding
 
 __all__ = [
     "BYOL",

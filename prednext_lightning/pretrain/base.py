@@ -2,18 +2,18 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, override
 
-import torch
 from lightning.pytorch.trainer.states import TrainerFn
-from torch import Tensor, nn
+from torch import Tensor
 
-from prednext_lightning.data.request import ClipRequest, TrainBatch
+from prednext_lightning.data.request import ClipRequest, Recipe, TrainBatch
 from prednext_lightning.errors import InputError
 from prednext_lightning.metrics.similarity import at_least_float32
 from prednext_lightning.pretrain.heads import MLP
-from prednext_lightning.tasks.auxiliary import AuxiliaryLoss, Encoding, frozen_statistics
+from prednext_lightning.tasks.auxiliary import AuxiliaryLoss, Encoding
 from prednext_lightning.tasks.optimisation import Optimisation
+from prednext_lightning.tasks.task import AnyBackbone
 from prednext_lightning.tasks.trainable import Trainable
 
 
@@ -35,7 +35,7 @@ class Objective(Trainable):
         self,
         projector_widths: Sequence[int],
         normalise_projection: bool = False,
-        backbone: nn.Module | None = None,
+        backbone: AnyBackbone | None = None,
         auxiliary: AuxiliaryLoss | list[AuxiliaryLoss] | None = None,
         pretrained: str | Path | None = None,
         lr: float = 2e-3,
@@ -44,17 +44,7 @@ class Objective(Trainable):
     ) -> None:
         super().__init__(backbone, pretrained, Optimisation(lr, weight_decay, warmup))
         self.projector = MLP([self.backbone.out_features, *projector_widths], normalise_projection)
-        auxiliaries = [auxiliary] if isinstance(auxiliary, nn.Module) else auxiliary or []
-        self.auxiliary: Any = nn.ModuleList(auxiliaries)
-        # Their heads draw from a stream of their own, so one seed gives the same start with them and without.
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(int(torch.randint(2**62, ())))
-            for each in auxiliaries:
-                each.setup(self.backbone.out_features, projector_widths[-1])
-        gaps = {each.next_clip_gap for each in auxiliaries if each.next_clip_gap is not None}
-        if len(gaps) > 1:
-            raise InputError(f"The auxiliary losses share one next clip, but ask for the gaps {sorted(gaps)}.")
-        self.next_clip_gap: int | None = min(gaps, default=None)
+        self.add_auxiliary(auxiliary, projector_widths[-1])
 
     def objective(self, z1: Tensor, z2: Tensor, clips: Sequence[Tensor]) -> Tensor:
         """The loss, from each view's projection `[B, d]` averaged over time. `clips` are the two views themselves."""
@@ -63,28 +53,22 @@ class Objective(Trainable):
     def forward(self, clips: Tensor) -> Encoding:
         """The features and projections of clips `[T, B, C, H, W]`."""
         features = self.features(clips)
-        return Encoding(at_least_float32(features), at_least_float32(self.projector(features)))
+        return Encoding(at_least_float32(features), at_least_float32(self.projector(features)), clips)
 
     def losses(self, batch: TrainBatch) -> tuple[dict[str, Tensor], list[Encoding]]:
         """A batch's "loss" with its parts, and both views' encodings. It needs no Trainer."""
-        # The next clips go first, so that their activations are gone before those kept for backward pile up.
-        with torch.no_grad(), frozen_statistics(self):
-            next_views = [self(clips) for clips in batch.get("next_views", ())]
-        views = [self(clips) for clips in batch["views"]]
+        views, next_views = self.encode_views(batch, self)
         z1, z2 = (view.projections.mean(dim=0) for view in views)
         loss = self.objective(z1, z2, batch["views"])
-        parts = {"objective_loss": loss.detach()}
-        for each in self.auxiliary:
-            loss = each.on_loss(loss, views, next_views)
-            parts |= each.terms
-        return {"loss": loss, **parts}, views
+        return {"loss": loss, "objective_loss": loss.detach()} | self.with_auxiliary(loss, views, next_views), views
 
     def training_step(self, batch: TrainBatch, batch_idx: int) -> dict[str, Any]:
         losses, views = self.losses(batch)
         self.log_losses(losses)
-        features, projections = views[0]
+        features, projections, _ = views[0]
         return {"loss": losses["loss"], "features": features.detach(), "projections": projections.detach()}
 
+    @override
     def clip_request(self, stage: str) -> ClipRequest:
         if stage != TrainerFn.FITTING:
             raise InputError(
@@ -93,5 +77,6 @@ class Objective(Trainable):
             )
         return ClipRequest(views=2, colour=True, next_clip_gap=self.next_clip_gap, clip=self.clip_defaults(stage))
 
-    def recipe_epochs(self, data: Any) -> int | None:
-        return getattr(data, "pretrain_epochs", None)
+    @override
+    def recipe_length(self, recipe: Recipe) -> dict[str, Any]:
+        return {"max_epochs": recipe.pretrain_epochs, "max_steps": -1}

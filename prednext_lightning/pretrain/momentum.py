@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from prednext_lightning.errors import InputError
 from prednext_lightning.metrics.similarity import at_least_float32
 from prednext_lightning.pretrain.base import Objective
-from prednext_lightning.tasks.optimisation import follow
+from prednext_lightning.tasks.optimisation import move_average
 
 
 class MomentumObjective(Objective):
@@ -34,7 +34,7 @@ class MomentumObjective(Objective):
 
     def update_target(self) -> None:
         """`target ← momentum · target + (1 - momentum) · online`."""
-        follow(self.target, nn.Sequential(self.backbone, self.projector), 1 - self.momentum)
+        move_average(self.target, nn.Sequential(self.backbone, self.projector), self.momentum)
 
     def optimizer_step(self, *args: Any, **kwargs: Any) -> None:
         super().optimizer_step(*args, **kwargs)

@@ -14,7 +14,7 @@ from prednext_lightning.files import replacing
 from prednext_lightning.formats.run_files import logged_rows
 
 
-class _Deferring:
+class DeferringLogger:
     """Only the first rank writes. Were it to raise alone, the others would wait for it."""
 
     failure: OSError | None = None
@@ -30,7 +30,7 @@ class _Deferring:
             self.failure = cause
 
 
-class Events(_Deferring, TensorBoardLogger):
+class Events(DeferringLogger, TensorBoardLogger):
     """TensorBoard events in `folder/tensorboard`, which hide an earlier start's from `first_step` on."""
 
     def __init__(self, folder: Path, first_step: int) -> None:
@@ -52,7 +52,7 @@ class Events(_Deferring, TensorBoardLogger):
             super().finalize(status)
 
 
-class MetricsCsv(_Deferring, Logger):
+class MetricsCsv(DeferringLogger, Logger):
     """Appends each row at once. Earlier rows from `first_step` on are dropped, since the run repeats those steps.
 
     Lightning's own CSV logger would delete them all.

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from lightning.pytorch import Callback, LightningModule, Trainer
 
+from prednext_lightning.data.base import clip_data
 from prednext_lightning.files import write_keeping_earlier
 from prednext_lightning.formats.run_files import RESULTS, RESULTS_VERSION
 from prednext_lightning.neurons import kernel_report
@@ -23,13 +24,13 @@ class ResultsWriter(Callback):
         results = {
             "format_version": RESULTS_VERSION,
             **pl_module.results,
-            "checkpoint": str(trainer.ckpt_path or getattr(pl_module, "pretrained", None) or "") or None,
+            "checkpoint": str(trainer.ckpt_path or pl_module.pretrained or "") or None,
             "model": pl_module.description(),
             "history": pl_module.provenance.history,
             "precision": pl_module.results.get("precision", trainer.precision),
             "kernels": kernel_report(pl_module, pl_module.device),
         }
-        if (data := getattr(pl_module, "datamodule", None)) is not None:
+        if (data := clip_data(trainer)) is not None:
             results |= {"clip": data.clip, "data": data.summary()}
         path = Path(trainer.default_root_dir) / RESULTS
         write_keeping_earlier(path, json.dumps(results, indent=2, ensure_ascii=False) + "\n")

@@ -15,12 +15,13 @@ import torch
 from lightning.pytorch import LightningModule, Trainer
 from lightning.pytorch.callbacks import Checkpoint
 from lightning.pytorch.plugins import TorchCheckpointIO
-from lightning.pytorch.plugins.environments import SLURMEnvironment
 
 from prednext_lightning import distributed
 from prednext_lightning.errors import TrainingError
 from prednext_lightning.files import replacing
 from prednext_lightning.formats.run_files import LAST
+from prednext_lightning.running.internals import requeue_signal
+from prednext_lightning.running.loggers import DeferringLogger
 
 log = logging.getLogger(__name__)
 
@@ -53,10 +54,7 @@ class LastCheckpoint(Checkpoint):
         self._saved_step = trainer.global_step
         self._signal = int(signal.SIGTERM) if trainer.received_sigterm else 0
         self._stop_for = 0
-        cluster = trainer._accelerator_connector.cluster_environment
-        self._requeue_signal = None
-        if isinstance(cluster, SLURMEnvironment) and cluster.auto_requeue:
-            self._requeue_signal = cluster.requeue_signal
+        self._requeue_signal = requeue_signal(trainer)
         if threading.current_thread() is threading.main_thread():
             # Lightning's handlers run collectives in mid-step. It restores the original ones when the fit ends.
             for number in filter(None, (signal.SIGTERM, self._requeue_signal)):
@@ -96,7 +94,7 @@ class LastCheckpoint(Checkpoint):
     def _agree(self, trainer: Trainer) -> bool:
         """Share any rank's signal or failed log with all, and say whether the interval has passed on any."""
         is_due = time.monotonic() - self._saved_at >= 60 * self.minutes
-        failures = filter(None, (getattr(logger, "failure", None) for logger in trainer.loggers))
+        failures = (each.failure for each in trainer.loggers if isinstance(each, DeferringLogger) and each.failure)
         code = next((failure.errno or errno.EIO for failure in failures), 0)
         states = distributed.gather(torch.tensor([[self._signal, is_due, code]], device=trainer.strategy.root_device))
         self._stop_for, is_due, code = states.amax(dim=0).tolist()

@@ -4,7 +4,6 @@ import logging
 import os
 import signal
 import sys
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
@@ -12,24 +11,27 @@ from typing import Any
 
 import lightning.pytorch as pl
 import torch
-from lightning.pytorch.callbacks import ProgressBar, TQDMProgressBar
+from lightning.pytorch.callbacks import ProgressBar
 from lightning.pytorch.loggers import Logger
 from lightning.pytorch.plugins import CheckpointIO
 from lightning.pytorch.strategies import DDPStrategy
 from lightning.pytorch.trainer.states import TrainerFn
 from lightning.pytorch.utilities.exceptions import MisconfigurationException, SIGTERMException
 
+from prednext_lightning import specs
 from prednext_lightning.callbacks import default_monitors
+from prednext_lightning.data.base import ClipDataModule
+from prednext_lightning.data.request import Recipe
 from prednext_lightning.errors import InputError, TrainingError
 from prednext_lightning.formats.checkpoints import Checkpoint
 from prednext_lightning.formats.run_files import LAST, METRICS
 from prednext_lightning.neurons import kernel_report
 from prednext_lightning.running import folder as folders
+from prednext_lightning.running import internals
 from prednext_lightning.running.loggers import Events, MetricsCsv
 from prednext_lightning.running.results import ResultsWriter
 from prednext_lightning.running.saving import AtomicCheckpointIO, LastCheckpoint
 from prednext_lightning.tasks.model import Model
-from prednext_lightning.tasks.resumable import Resumable
 from prednext_lightning.tasks.task import Task
 
 log = logging.getLogger(__name__)
@@ -83,9 +85,8 @@ class Trainer(pl.Trainer):
             os.environ.pop("PYTORCH_NVML_BASED_CUDA_CHECK", None)
         repeatable = kwargs.get("deterministic") or self.strategy.root_device.type == "cpu"
         if repeatable and isinstance(self.strategy, DDPStrategy) and self.num_nodes * self.num_devices > 2:
-            # DDP regroups the gradients after a process's first step. On three ranks or more that changes the order
-            # of their sums, and so the bits of a resumed run. This option is the one that stops the regrouping.
-            self.strategy._ddp_kwargs.setdefault("find_unused_parameters", True)
+            # On three ranks or more the order of the sums decides the bits of a resumed run.
+            internals.keep_gradient_order(self.strategy)
         self._logs = logger is not False and not self.fast_dev_run
         self._user_loggers = [] if isinstance(logger, bool) or not self._logs else _listed(logger)
 
@@ -114,15 +115,20 @@ class Trainer(pl.Trainer):
             weights_only: Refuse a checkpoint that holds pickled objects.
         """
         path = folders.resolve_checkpoint(self.folder, ckpt_path, fitting=True)
-        progress = Checkpoint.read(path).progress if path and isinstance(model, Model) else {}
+        ours, progress = specs.unwrapped(model), {}
         if not self.fast_dev_run:
             folders.refuse_used(self.folder, path, may_restart=ckpt_path == "last")
-        if self.max_epochs is None and self.max_steps == -1 and isinstance(model, Resumable):
-            length = progress or model.recipe_length(datamodule or train_dataloaders)
-            self.fit_loop.max_epochs, self.fit_loop.epoch_loop.max_steps = length["max_epochs"], length["max_steps"]
+        if isinstance(ours, Model):
+            if path:
+                ours.shape_like(checkpoint := Checkpoint.read(path), resuming=True)
+                progress = checkpoint.progress
+            if self.max_epochs is None and self.max_steps == -1:
+                data = datamodule or train_dataloaders
+                length = progress or ours.recipe_length(data.recipe if isinstance(data, ClipDataModule) else Recipe())
+                self.fit_loop.max_epochs, self.fit_loop.epoch_loop.max_steps = length["max_epochs"], length["max_steps"]
         self.loggers = self._own_loggers(progress.get("step", 0)) + self._user_loggers
         writes = self.is_global_zero and not self.fast_dev_run
-        with self._running(model, TrainerFn.FITTING, path), folders.holding(self.folder) if writes else nullcontext():
+        with self._running(ours, TrainerFn.FITTING, path), folders.holding(self.folder) if writes else nullcontext():
             super().fit(model, train_dataloaders, val_dataloaders, datamodule, path, weights_only)
         if (self.folder / LAST).exists():
             log.info("The checkpoint is %s", self.folder / LAST)
@@ -149,9 +155,9 @@ class Trainer(pl.Trainer):
         model = model or self.lightning_module
         path = folders.resolve_checkpoint(self.folder, ckpt_path, fitting=False)
         self.loggers = self._user_loggers
-        if path and isinstance(model, Model):
-            model.adopt(Checkpoint.read(path))
-        with self._running(model, TrainerFn.TESTING, path):
+        if isinstance(ours := specs.unwrapped(model), Model) and path:
+            ours.adopt(Checkpoint.read(path))
+        with self._running(ours, TrainerFn.TESTING, path):
             # Lightning's table would repeat retrieval's scores under each of its two loaders.
             scores = super().test(model, dataloaders, path, False, datamodule, weights_only)
         if verbose and self.is_global_zero and scores:
@@ -170,7 +176,7 @@ class Trainer(pl.Trainer):
             raise TrainingError(failure)
 
     @contextmanager
-    def _running(self, model: pl.LightningModule, stage: TrainerFn, checkpoint: Path | None) -> Iterator[None]:
+    def _running(self, model: torch.nn.Module, stage: TrainerFn, checkpoint: Path | None) -> Iterator[None]:
         """Report before any data is indexed what would fail afterwards, and never exit a SIGTERM with status 0."""
         if isinstance(model, Task):
             model.clip_request(stage)
@@ -178,9 +184,7 @@ class Trainer(pl.Trainer):
                 model.require_weights()
         if isinstance(model, Model):
             log.info("%s", kernel_report(model, self.strategy.root_device))
-        # Under SLURM, Lightning would load any hpc_ckpt_* file in the folder unless the path is marked as chosen.
-        self._checkpoint_connector._ckpt_path = None
-        self._checkpoint_connector._user_managed = checkpoint is None
+        internals.load_only_what_is_named(self, checkpoint is not None)
         try:
             yield
         except MisconfigurationException as error:
@@ -194,23 +198,11 @@ class Trainer(pl.Trainer):
         return [MetricsCsv(self.folder / METRICS, first_step), Events(self.folder, first_step)]
 
 
-class _ProgressBar(TQDMProgressBar):
-    """Redrawn a few times a second at most. Lightning's is at every step, which a short step feels."""
-
-    _drawn_at = 0.0
-
-    def _should_update(self, current: int, total: int) -> bool:
-        is_due = current == total or time.monotonic() - self._drawn_at > 0.2
-        if is_due:
-            self._drawn_at = time.monotonic()
-        return is_due and self.is_enabled
-
-
 def _callbacks(options: dict[str, Any], checkpoint_minutes: float, monitors: bool) -> list[pl.Callback]:
     callbacks = _listed(options.get("callbacks"))
     defaults: dict[type, pl.Callback] = {type(each): each for each in default_monitors()} if monitors else {}
     if options.get("enable_progress_bar") is not False:
-        defaults[ProgressBar] = _ProgressBar()  # Rich's bar shows nothing in a job's log file.
+        defaults[ProgressBar] = internals.SparingProgressBar()  # Rich's bar shows nothing in a job's log file.
     if not options.get("fast_dev_run"):
         defaults[ResultsWriter] = ResultsWriter()
         if options.get("enable_checkpointing") is not False:

@@ -14,7 +14,7 @@ from prednext_lightning.formats.run_files import LAST, RESULTS
 from prednext_lightning.formats.sources import is_available
 from prednext_lightning.report.manifest import Entry
 from prednext_lightning.study.file import Row, Study, slug
-from prednext_lightning.study.identity import digest, essence, located
+from prednext_lightning.study.identity import deciding_settings, digest, fingerprint
 
 type Config = dict[str, Any]
 
@@ -76,7 +76,7 @@ class Plan:
         self.entries: list[Entry] = []
         self._earlier = {folder.name.rpartition("-")[2]: folder for folder in sorted(runs.glob("*"))}
         self._resolved: dict[tuple[str, ...], tuple[Config, Any]] = {}
-        self._located = cache(located)
+        self._fingerprint = cache(fingerprint)
 
     def add(self, row: Row, seed: int, without: Collection[str] = ()) -> None:
         """Add a row's chain for one seed, less all that needs one of the data sets `without`."""
@@ -112,7 +112,7 @@ class Plan:
             weights = self.study.weights(row.start_from)
             if not is_available(weights):
                 raise InputError(f"Row {row.name!r} starts from {weights}, which is neither a file nor a hub name.")
-            source = self._located(weights)
+            source = self._fingerprint(weights)
             args += ["--model.pretrained", weights]
         if stage != "test":  # A config such as slurm's may set it, and retrieval has no run to continue.
             args += ["--ckpt_path", "last" if command == "fit" else "null"]
@@ -130,7 +130,7 @@ class Plan:
             config = self.resolve(args)
             if config["trainer"].get("max_time"):
                 raise InputError("--trainer.max_time would pass a half-trained model on. Stop a study with SIGTERM.")
-            self._resolved[args] = config, essence(config)
+            self._resolved[args] = config, deciding_settings(config)
         return self._resolved[args]
 
 

@@ -1,11 +1,9 @@
-"""The hooks through which any objective, or a training loop of your own, calls an auxiliary loss."""
+"""The hooks through which any objective, `Finetune` or a training loop of your own calls an auxiliary loss."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from torch import Tensor, nn
-from torch.nn.modules.batchnorm import _BatchNorm
+from torch import Tensor
 
 from prednext_lightning.specs import Recorded
 
@@ -14,11 +12,12 @@ class Encoding(NamedTuple):
     """One view at every time step."""
 
     features: Tensor  # [T, B, D], from the backbone
-    projections: Tensor  # [T, B, d], from the projector
+    projections: Tensor  # [T, B, d], from the projector. `Finetune` has none, so there they are the features.
+    clips: Tensor | None = None  # [T, B, C, H, W], the normalised input
 
 
 class AuxiliaryLoss(Recorded):
-    """A loss that joins any objective's own. Subclasses write `on_loss`, and `setup` if they have heads.
+    """A loss that joins a model's own. Subclasses write `on_loss`, and `setup` if they have heads.
 
     Attributes:
         next_clip_gap: None, or it asks the data for each view's next clip, this many frames after the view ends.
@@ -34,18 +33,5 @@ class AuxiliaryLoss(Recorded):
         """Build the heads. It is called once, before the optimiser is made."""
 
     def on_loss(self, loss: Tensor, views: Sequence[Encoding], next_views: Sequence[Encoding] = ()) -> Tensor:
-        """The new loss, from the loss so far, both views and, if it asked for them, their next clips."""
+        """The new loss, from the loss so far, the views (one in `Finetune`) and any next clips that it asked for."""
         raise NotImplementedError
-
-
-@contextmanager
-def frozen_statistics(module: nn.Module) -> Iterator[None]:
-    """Within it, BatchNorm layers in training still use each batch's statistics, but leave their running ones."""
-    layers = [layer for layer in module.modules() if isinstance(layer, _BatchNorm) and layer.track_running_stats]
-    for layer in layers:
-        layer.track_running_stats = False
-    try:
-        yield
-    finally:
-        for layer in layers:
-            layer.track_running_stats = True

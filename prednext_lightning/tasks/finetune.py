@@ -1,21 +1,27 @@
 """Fine-tuning, linear probing and supervised training."""
 
+from contextlib import nullcontext
 from copy import replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, override
 
 import torch
 import torch.nn.functional as F
 from lightning.pytorch.trainer.states import TrainerFn
 from torch import Tensor, nn
 
-from prednext_lightning.backbones import SEWResNet
-from prednext_lightning.data.request import ClipRequest, EvalBatch, TrainBatch
+from prednext_lightning import specs
+from prednext_lightning.backbones.base import Backbone
+from prednext_lightning.backbones.cifar import VotingHead
+from prednext_lightning.data.request import ClipRequest, DataDescription, EvalBatch, Recipe, TrainBatch
 from prednext_lightning.errors import InputError
-from prednext_lightning.formats.checkpoints import Checkpoint
+from prednext_lightning.formats.checkpoints import Provenance
 from prednext_lightning.metrics.hit_rates import HitRates
 from prednext_lightning.metrics.similarity import at_least_float32
+from prednext_lightning.neurons.norm import evaluating
+from prednext_lightning.tasks.auxiliary import AuxiliaryLoss, Encoding
 from prednext_lightning.tasks.optimisation import Optimisation
+from prednext_lightning.tasks.task import AnyBackbone
 from prednext_lightning.tasks.trainable import Trainable
 
 _RANKS = {"top1": 1, "top5": 5}
@@ -37,11 +43,12 @@ class Finetune(Trainable):
         optimizer: Unset, it is adamw on videos and sgd on images.
         sgd_momentum: SGD's momentum. Unset, it is 0.9.
         label_smoothing: The share of each label that is spread over all classes. Unset, it is 0.1 on images, else 0.
+        auxiliary: A loss that joins the cross-entropy, or a list of them. Each gets the result of the one before.
     """
 
     def __init__(
         self,
-        backbone: nn.Module | None = None,
+        backbone: AnyBackbone | None = None,
         pretrained: str | Path | None = None,
         linear_probe: bool = False,
         lr: float | None = None,
@@ -52,6 +59,7 @@ class Finetune(Trainable):
         optimizer: Literal["adamw", "sgd"] | None = None,
         sgd_momentum: float | None = None,
         label_smoothing: float | None = None,
+        auxiliary: AuxiliaryLoss | list[AuxiliaryLoss] | None = None,
     ) -> None:
         if test_clips < 1:
             raise InputError(f"test_clips must be at least 1, not {test_clips}.")
@@ -59,19 +67,14 @@ class Finetune(Trainable):
             raise InputError(f"optimizer must be adamw or sgd, not {optimizer!r}.")
         if not 0 <= (label_smoothing or 0) < 1:
             raise InputError(f"label_smoothing must be from 0 to below 1, not {label_smoothing}.")
-        adamw_lr = 1e-2 if linear_probe else 3e-4
-        super().__init__(backbone, pretrained, Optimisation(adamw_lr if lr is None else lr, weight_decay, warmup))
-        self._adamw = self.optimisation
-        self._sgd = Optimisation(
-            0.1 if lr is None else lr, weight_decay, warmup, 0.9 if sgd_momentum is None else sgd_momentum
-        )
-        given = {"optimizer": optimizer, "sgd_momentum": sgd_momentum, "label_smoothing": label_smoothing}
-        self._given = {name: value for name, value in given.items() if value is not None}
-        self.label_smoothing = label_smoothing or 0.0
-        self.linear_probe = linear_probe
-        self.test_clips = test_clips
-        self.allow_seen_videos = allow_seen_videos
+        super().__init__(backbone, pretrained, Optimisation(lr or 0.0, weight_decay, warmup, sgd_momentum))
+        self.linear_probe, self.test_clips, self.allow_seen_videos = linear_probe, test_clips, allow_seen_videos
+        self.optimizer, self.sgd_momentum, self.label_smoothing = optimizer, sgd_momentum, label_smoothing
+        self.lr_is_given = lr is not None
+        self._follow(Recipe())
+        self.add_auxiliary(auxiliary, self.backbone.out_features)
         self.head: nn.Module | None = None
+        self._frozen_for_probe: list[nn.Parameter] = []
         # The head is drawn later, from here on: DDP reseeds in between, so the number of ranks would change it.
         self._random_state = torch.get_rng_state()
 
@@ -88,43 +91,72 @@ class Finetune(Trainable):
         """Each video's class probabilities `[B, classes]`, the mean over its clips, from its `clip_features`."""
         return self._classify(features).softmax(dim=-1).mean(dim=1)
 
+    @override
     def clip_request(self, stage: str) -> ClipRequest:
-        classes = None if stage == TrainerFn.FITTING else self.classes or None
-        return ClipRequest(labelled=True, test_clips=self.test_clips, clip=self.clip_defaults(stage), classes=classes)
+        return ClipRequest(
+            labelled=True,
+            next_clip_gap=self.next_clip_gap,
+            test_clips=self.test_clips,
+            clip=self.clip_defaults(stage),
+            classes=None if stage == TrainerFn.FITTING else self.classes or None,
+        )
 
-    def recipe_epochs(self, data: Any) -> int | None:
-        return getattr(data, "finetune_epochs", None)
+    @override
+    def prepare_for(self, data: DataDescription) -> None:
+        if len(data.classes) < 2:
+            raise InputError(f"Finetune needs data with two classes or more, and got {list(data.classes)}.")
+        self._follow(data.recipe)
+        if self.sgd_momentum is not None and self.optimisation.sgd_momentum is None:
+            raise InputError("sgd_momentum needs SGD. Add --model.optimizer sgd, or leave it out.")
+        with torch.random.fork_rng(devices=[]):
+            torch.set_rng_state(self._random_state)
+            super().prepare_for(data)
+            self._take_classes(list(data.classes))
 
-    def resolved_settings(self) -> dict[str, Any]:
-        return super().resolved_settings() | ({"label_smoothing": self.label_smoothing} if self.label_smoothing else {})
+    @override
+    def take_provenance(self, provenance: Provenance) -> None:
+        super().take_provenance(replace(provenance, classes=self.classes))
+        if provenance.classes:
+            self._take_classes(provenance.classes)
 
+    @override
+    def replace_backbone(self, backbone: nn.Module) -> None:
+        super().replace_backbone(backbone)
+        if classes := self.classes:
+            self.head, self.provenance = None, replace(self.provenance, classes=[])
+            self._take_classes(classes)
+
+    @override
+    def recipe_length(self, recipe: Recipe) -> dict[str, Any]:
+        return {"max_epochs": recipe.finetune_epochs, "max_steps": -1}
+
+    @override
+    def training_record(self) -> dict[str, Any]:
+        return super().training_record() | ({"label_smoothing": self._smoothing} if self._smoothing else {})
+
+    @override
     def setup(self, stage: str) -> None:
-        if stage == TrainerFn.FITTING:
-            data = self.trainer.datamodule  # type: ignore[attr-defined]
-            classes = list(getattr(data, "classes", []))
-            if len(classes) < 2:
-                raise InputError(f"Finetune needs a data module with two classes or more, and got {classes}.")
-            with torch.random.fork_rng(devices=[]):
-                torch.set_rng_state(self._random_state)
-                self._follow_recipe(data)
-                if classes != self.classes:
-                    self._new_head(classes)
+        if stage == TrainerFn.FITTING and not self.classes:
+            raise InputError("Finetune takes its classes from its data. Give the trainer FromDataset(dataset).")
+        if stage == TrainerFn.FITTING and self.linear_probe:
+            self._frozen_for_probe += [each for each in self.backbone.parameters() if each.requires_grad]
+            self.backbone.requires_grad_(False)
         super().setup(stage)
 
-    def adopt(self, checkpoint: Checkpoint) -> None:
-        super().adopt(checkpoint)
-        self._new_head(self.classes)
+    def teardown(self, stage: str) -> None:
+        while self._frozen_for_probe:  # The backbone may be the user's, and go on to another model.
+            self._frozen_for_probe.pop().requires_grad_()
 
     def training_step(self, batch: TrainBatch, batch_idx: int) -> dict[str, Any]:
-        if self.linear_probe:
-            self.backbone.eval()
-        features = self.features(batch["views"][0])
-        logits, labels = self._classify(features), batch["labels"]
-        loss = F.cross_entropy(logits, labels, label_smoothing=self.label_smoothing)
+        with evaluating(self.backbone) if self.linear_probe else nullcontext():
+            views, next_views = self.encode_views(batch, self._encode)
+        logits, labels = self._classify(views[0].features), batch["labels"]
+        loss = F.cross_entropy(logits, labels, label_smoothing=self._smoothing)
+        losses = self.with_auxiliary(loss, views, next_views) | ({"objective_loss": loss} if self.auxiliary else {})
         # A mixed image counts as one of the class that has the larger share in it.
         right = logits.argmax(dim=1) == (labels.argmax(dim=1) if labels.ndim > 1 else labels)
-        self.log_losses({"loss": loss, "train_top1": right.to(loss.dtype).mean()})
-        return {"loss": loss, "features": features.detach()}
+        self.log_losses(losses | {"train_top1": right.to(loss.dtype).mean()})
+        return {"loss": losses["loss"], "features": views[0].features.detach()}
 
     def validation_step(self, batch: EvalBatch, batch_idx: int) -> dict[str, Tensor]:
         features, scored = self.clip_features(batch), batch["scored"]
@@ -136,7 +168,7 @@ class Finetune(Trainable):
     def on_validation_epoch_end(self) -> None:
         scores, _ = self.accuracy.scores()
         self.accuracy.reset()
-        split = getattr(self.datamodule, "watched", "val")
+        split = self.datamodule.validation_split if self.datamodule else "val"
         self.log_agreed({f"{split}_{name}": scores[name] for name in _RANKS}, prog_bar=True)
         if split == "test" and self.is_fitting and not self.trainer.sanity_checking:
             self._note_best(scores)
@@ -161,18 +193,19 @@ class Finetune(Trainable):
             )
         with torch.autocast(features.device.type, enabled=False):
             features = at_least_float32(features)
-            return self.head(features.mean(dim=0) if isinstance(self.head, nn.Linear) else features)
+            return self.head(features if isinstance(self.head, VotingHead) else features.mean(dim=0))
 
-    def _follow_recipe(self, data: Any) -> None:
-        """Fill in what the user left unset, from the recipe of the data set."""
-        recipe = {"optimizer": "adamw", "label_smoothing": 0.0, **getattr(data, "finetune_defaults", {}), **self._given}
-        if "sgd_momentum" in recipe and recipe["optimizer"] != "sgd":
-            raise InputError("sgd_momentum needs SGD. Add --model.optimizer sgd, or leave it out.")
-        self.optimisation = self._sgd if recipe["optimizer"] == "sgd" else self._adamw
-        self.label_smoothing = recipe["label_smoothing"]
-        is_default = not (self._backbone_is_given or self.pretrained or self.provenance.history)
-        if is_default and (stem := getattr(data, "stem", "standard")) != "standard":
-            self.replace_backbone(SEWResNet(stem=stem).to(self.dtype))  # type: ignore[arg-type]
+    def _encode(self, clips: Tensor) -> Encoding:
+        features = at_least_float32(self.features(clips))
+        return Encoding(features, features, clips)
+
+    def _follow(self, recipe: Recipe) -> None:
+        """Fill in what the user left unset."""
+        settings = specs.resolved(vars(self), data=vars(recipe), signature={"sgd_momentum": 0.9})
+        is_sgd, self._smoothing = settings["optimizer"] == "sgd", settings["label_smoothing"]
+        usual_lr = 0.1 if is_sgd else 1e-2 if self.linear_probe else 3e-4
+        lr = self.lr if self.lr_is_given else usual_lr
+        self.optimisation = replace(self.optimisation, lr=lr, sgd_momentum=settings["sgd_momentum"] if is_sgd else None)
 
     def _note_best(self, scores: dict[str, float]) -> None:
         """Keep the best epoch's score on the whole test set, which the self-prediction paper reports."""
@@ -185,11 +218,12 @@ class Finetune(Trainable):
                 "test_set": self.digest_of("test"),
             }
 
-    def _new_head(self, classes: list[str]) -> None:
+    def _take_classes(self, classes: list[str]) -> None:
+        if classes == self.classes:
+            return
+        if self.head is None or self.classes:  # Otherwise the head is the user's own.
+            network, width = specs.unwrapped(self.backbone), self.backbone.out_features
+            head = network.new_head(len(classes)) if isinstance(network, Backbone) else nn.Linear(width, len(classes))
+            self.head = head.to(self.dtype)
         self.provenance = replace(self.provenance, classes=classes)
-        if hasattr(self.backbone, "new_head"):
-            self.head = self.backbone.new_head(len(classes)).to(self.dtype)
-        else:
-            self.head = nn.Linear(self.backbone.out_features, len(classes), dtype=self.dtype)
-        self.backbone.requires_grad_(not self.linear_probe)
         self.accuracy = HitRates(classes, _RANKS)

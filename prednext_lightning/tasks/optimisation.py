@@ -2,11 +2,13 @@
 
 import math
 from dataclasses import asdict, dataclass
+from typing import Any, override
 
 import torch
 from lightning.pytorch.utilities.types import OptimizerLRSchedulerConfig
 from torch import nn
-from torch.optim.lr_scheduler import LambdaLR
+from torch.optim.lr_scheduler import LRScheduler
+from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 from prednext_lightning.errors import InputError
 
@@ -51,17 +53,38 @@ class Optimisation:
         if self.sgd_momentum is None:
             # On the CPU, `foreach` is only a loop, with a temporary tensor for each operation.
             fused = not clips and all(parameter.is_cpu for parameter in trained)
-            optimizer = torch.optim.AdamW(groups, lr=self.lr, foreach=not fused, fused=fused)
+            optimizer = torch.optim.AdamW(
+                groups, self.lr, weight_decay=self.weight_decay, foreach=not fused, fused=fused
+            )
         else:
-            optimizer = torch.optim.SGD(groups, lr=self.lr, momentum=self.sgd_momentum, foreach=True)
-        scheduler = LambdaLR(optimizer, lambda step: warmup_cosine(step, int(total_steps), self.warmup))
+            optimizer = torch.optim.SGD(
+                groups, self.lr, self.sgd_momentum, weight_decay=self.weight_decay, foreach=True
+            )
+        scheduler = _Schedule(optimizer, model, int(total_steps), self.warmup)
         return {"optimizer": optimizer, "lr_scheduler": {"scheduler": scheduler, "interval": "step"}}
 
 
-@torch.no_grad()
-def follow(target: nn.Module, online: nn.Module, rate: float) -> None:
-    """Move each parameter of `target` this share of the way to its twin in `online`."""
-    torch._foreach_lerp_(list(target.parameters()), list(online.parameters()), rate)
+class _Schedule(LRScheduler):
+    """It reads the model's `lr` at each step, and leaves alone the groups that a callback adds."""
+
+    def __init__(self, optimizer: torch.optim.Optimizer, model: Any, total_steps: int, warmup: float) -> None:
+        self.model, self.total_steps, self.warmup = model, total_steps, warmup
+        super().__init__(optimizer)
+
+    @override
+    def get_lr(self) -> list[Any]:
+        rate, own = self.model.lr * warmup_cosine(self.last_epoch, self.total_steps, self.warmup), len(self.base_lrs)
+        return [rate] * own + [group["lr"] for group in self.optimizer.param_groups[own:]]
+
+    @override
+    def state_dict(self) -> dict[str, Any]:
+        """Not the length, which a resumed run may raise."""
+        return {name: value for name, value in super().state_dict().items() if name not in ("model", "total_steps")}
+
+
+def move_average(average: nn.Module, online: nn.Module, keep: float) -> None:
+    """`average ← keep · average + (1 - keep) · online`, for each parameter."""
+    get_ema_multi_avg_fn(keep)(list(average.parameters()), list(online.parameters()), 0)
 
 
 def warmup_cosine(step: int, total_steps: int, warmup: float) -> float:

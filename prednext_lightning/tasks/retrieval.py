@@ -4,13 +4,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from lightning.pytorch.trainer.states import TrainerFn
-from torch import Tensor, nn
+from torch import Tensor
 
 from prednext_lightning.data.request import ClipRequest, EvalBatch
 from prednext_lightning.errors import InputError
 from prednext_lightning.metrics.hit_rates import HitRates
 from prednext_lightning.metrics.neighbours import FeatureBank, retrieve_, video_feature
-from prednext_lightning.tasks.task import Task
+from prednext_lightning.tasks.task import AnyBackbone, Task
 
 _RANKS = {f"recall@{k}": k for k in (1, 5, 10, 20)}
 
@@ -40,7 +40,7 @@ class Retrieval(Task):
 
     def __init__(
         self,
-        backbone: nn.Module | None = None,
+        backbone: AnyBackbone | None = None,
         pretrained: str | Path | None = None,
         clips: int = 10,
         frames: int | None = None,
@@ -83,7 +83,7 @@ class Retrieval(Task):
         similarities, found = retrieve_(queries, gallery, max(_RANKS.values()))
         self.neighbours = Neighbours(index, gallery_index[found], similarities)
         # Every rank has ranked every query.
-        recall = HitRates(self.trainer.datamodule.classes, _RANKS, sync_on_compute=False).to(self.device)  # type: ignore[attr-defined]
+        recall = HitRates(self.datamodule.classes, _RANKS, sync_on_compute=False).to(self.device)
         recall.update(gallery_labels[found], labels)
         self.results["gallery_videos"] = len(gallery)
         self.report(recall)

@@ -1,27 +1,31 @@
 """The base of every model that has a backbone: where its weights come from, and what it asks of its data."""
 
-import inspect
 import logging
+import os
 from collections.abc import Mapping
 from copy import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, override
 
 import numpy as np
 from lightning.pytorch.trainer.states import TrainerFn
 from torch import Tensor, nn
 
 from prednext_lightning import specs
-from prednext_lightning.backbones import SEWResNet
+from prednext_lightning.backbones.base import Backbone
+from prednext_lightning.backbones.resnet import ResNet, SEWResNet
+from prednext_lightning.data.base import clip_data
 from prednext_lightning.data.media import VIDEOS
-from prednext_lightning.data.request import ClipRequest, EvalBatch
-from prednext_lightning.errors import InputError
-from prednext_lightning.formats.checkpoints import Checkpoint
+from prednext_lightning.data.request import ClipRequest, DataDescription, EvalBatch
+from prednext_lightning.errors import InputError, printable
+from prednext_lightning.formats.checkpoints import Checkpoint, Provenance
 from prednext_lightning.formats.saved_backbone import SavedBackbone
 from prednext_lightning.formats.sources import is_available, read_backbone
 from prednext_lightning.metrics.hit_rates import HitRates
 from prednext_lightning.metrics.similarity import at_least_float32
 from prednext_lightning.tasks.model import Model
+
+type AnyBackbone = SEWResNet | Backbone | nn.Module  # On the command line, options with no class go to the first.
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +40,7 @@ class Task(Model):
             the backbone starts from. A checkpoint of this model no longer needs it.
     """
 
-    def __init__(self, backbone: nn.Module | None = None, pretrained: str | Path | None = None) -> None:
+    def __init__(self, backbone: AnyBackbone | None = None, pretrained: str | Path | None = None) -> None:
         super().__init__()
         self.pretrained = pretrained
         self._backbone_is_given = backbone is not None
@@ -55,9 +59,17 @@ class Task(Model):
         """What the data module must load for this model in `stage`, one of "fit", "validate" and "test"."""
         raise NotImplementedError
 
+    def prepare_for(self, data: DataDescription) -> None:
+        """Build all that depends on the training data. Our data modules call it before any callback sees the model."""
+        network = specs.unwrapped(self.backbone)
+        if isinstance(network, ResNet) and network.in_channels != data.channels:
+            raise InputError(f"The frames have {data.channels} channels. Give the ResNet in_channels={data.channels}.")
+        self._settle_stem({"stem": data.recipe.stem})
+        self.provenance = replace(self.provenance, clip=dict(data.clip) if data.clip else None)
+
     def clip_defaults(self, stage: str) -> Mapping[str, Any] | None:
         """The clip settings that replace the data set's recipe: a checkpoint's in evaluation, or a backbone's own."""
-        own = getattr(self.backbone, "clip_defaults", None)
+        own = network.clip_defaults if isinstance(network := specs.unwrapped(self.backbone), Backbone) else None
         return own if stage == TrainerFn.FITTING else self.provenance.clip or own
 
     def features(self, clips: Tensor) -> Tensor:
@@ -77,23 +89,35 @@ class Task(Model):
                 f"pretrained: there is no file at {self.pretrained}. A run keeps its own in checkpoints/last.ckpt."
             )
 
+    @override
     def description(self) -> specs.Spec:
-        parameters = inspect.signature(type(self).__init__).parameters.values()
-        takes_backbone = any(each.name == "backbone" or each.kind is each.VAR_KEYWORD for each in parameters)
-        return specs.describe(self, backbone=self.backbone) if takes_backbone else specs.describe(self)
+        if isinstance(network := specs.unwrapped(self.backbone), Backbone):
+            network.refuse_replaced_layers()
+        specs.revise(self, backbone=self.backbone)
+        return super().description()
 
-    def adopt(self, checkpoint: Checkpoint) -> None:
-        super().adopt(checkpoint)
+    @override
+    def shape_like(self, checkpoint: Checkpoint, resuming: bool) -> None:
+        super().shape_like(checkpoint, resuming)
+        self._settle_stem(checkpoint.backbone_spec["init_args"])
         # In a resume, no backbone means the default one, unless it would have come from a file that is gone.
-        is_open = not self._backbone_is_given and (self._awaits_weights or not self.is_fitting)
+        is_open = not self._backbone_is_given and (self._awaits_weights or not resuming)
         if is_open and specs.describe(self.backbone) != checkpoint.backbone:
             self.replace_backbone(specs.build(checkpoint.backbone_spec).to(self.dtype))
         self._awaits_weights = False
+
+    @override
+    def take_provenance(self, provenance: Provenance) -> None:
+        super().take_provenance(provenance)
+        for training in provenance.history[-1:]:
+            if backbone := training.get("model", {}).get("init_args", {}).get("backbone"):
+                self._settle_stem(backbone["init_args"])
 
     def replace_backbone(self, backbone: nn.Module) -> None:
         """Take the backbone that a checkpoint describes, in place of the default one."""
         self.backbone = backbone
 
+    @override
     def snapshot(self) -> Checkpoint:
         return replace(super().snapshot(), backbone=specs.describe(self.backbone))
 
@@ -112,7 +136,7 @@ class Task(Model):
         Unless they are allowed, any is an error.
         """
         data = self.datamodule
-        plural = getattr(data, "medium", VIDEOS).plural
+        plural = (data.medium if data else VIDEOS).plural
         self.results = {"seen_videos": 0, **(sampling if plural == VIDEOS.plural else {})}
         if data is None:
             return
@@ -125,7 +149,8 @@ class Task(Model):
                 f"it started from{searched}, so the score would be too high. Test on {plural} that were held out, or "
                 "pass --model.allow_seen_videos true, which results.json records."
             )
-        self.results |= {"seen_videos": seen, "copies": data.named_copies()}
+        below_root = ([printable(os.path.relpath(path, data.root)) for path in copy[:2]] for copy in data.copies)
+        self.results |= {"seen_videos": seen, "copies": [{"scored": a, "trained": b} for a, b in below_root]}
 
     def report(self, metric: HitRates) -> None:
         """Log a test's scores and put them in `results`."""
@@ -137,10 +162,15 @@ class Task(Model):
     @property
     def datamodule(self) -> Any:
         """The attached data module if it is one of ours, which can name its videos, classes and clips."""
-        data = getattr(self._trainer, "datamodule", None)
-        return data if hasattr(data, "video_ids") else None
+        return clip_data(self.attached_trainer)
+
+    def _settle_stem(self, arguments: Mapping[str, Any]) -> None:
+        """The first to name a stem wins: the user, then saved weights, then the data."""
+        if isinstance(network := specs.unwrapped(self.backbone), ResNet):
+            network.settle_stem(arguments.get("stem") or "standard")
 
     def _start_from(self, source: SavedBackbone) -> None:
+        self._settle_stem(source.spec["init_args"])
         source.load_into(self.backbone)
         self.provenance = replace(source.provenance, classes=[])
         for name, saved, given in specs.differences(source.spec, specs.describe(self.backbone), "backbone"):

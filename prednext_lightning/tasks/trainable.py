@@ -1,46 +1,81 @@
-"""What pretraining and fine-tuning share: the optimiser, the logged losses, and a record of the data."""
+"""What pretraining and fine-tuning share: the optimiser, auxiliary losses, logging, and a record of the data."""
 
 import hashlib
 import math
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
 from copy import replace
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import Any, override
 
 import numpy as np
 import torch
 from lightning.pytorch.trainer.states import TrainerFn
 from lightning.pytorch.utilities.types import OptimizerLRScheduler
 from torch import Tensor, nn
+from torchmetrics import MeanMetric
 
-from prednext_lightning import distributed
+from prednext_lightning import distributed, specs
 from prednext_lightning.data.loading.order import run_seed
-from prednext_lightning.errors import TrainingError
+from prednext_lightning.data.request import TrainBatch
+from prednext_lightning.errors import InputError, TrainingError
 from prednext_lightning.formats.checkpoints import Checkpoint
 from prednext_lightning.neurons.foreign import synchronise_norms
+from prednext_lightning.neurons.norm import frozen_statistics
+from prednext_lightning.tasks.auxiliary import AuxiliaryLoss, Encoding
 from prednext_lightning.tasks.optimisation import Optimisation
-from prednext_lightning.tasks.resumable import Resumable
 from prednext_lightning.tasks.task import Task
 
 
-class Trainable(Resumable, Task):
+class Trainable(Task):
     """A `Task` that learns."""
+
+    auxiliary: Any
 
     def __init__(self, backbone: nn.Module | None, pretrained: str | Path | None, optimisation: Optimisation) -> None:
         super().__init__(backbone, pretrained)
-        self.optimisation = optimisation
-        self._epoch_losses: dict[str, tuple[float, int]] = {}
+        self.optimisation, self.lr_is_given = optimisation, True
+        self._epoch_losses: dict[str, Any] = defaultdict(_new_mean)
 
-    def recipe_epochs(self, data: Any) -> int | None:
-        """The paper's number of epochs for this kind of model on `data`, if it has one."""
-        raise NotImplementedError
+    @property
+    def lr(self) -> float:
+        """The peak learning rate. It may be set, as `Tuner.lr_find` does."""
+        return self.optimisation.lr
 
-    def recipe_length(self, data: Any) -> dict[str, Any]:
-        return {"max_epochs": self.recipe_epochs(data), "max_steps": -1}
+    @lr.setter
+    def lr(self, value: float) -> None:
+        self.optimisation, self.lr_is_given = replace(self.optimisation, lr=float(value)), True
+        specs.revise(self, lr=self.lr)
 
-    def resolved_settings(self) -> dict[str, Any]:
-        """What the history records beside the model's arguments, since unset ones follow from the data."""
-        return {"optimiser": self.optimisation.as_plain()}
+    def add_auxiliary(self, auxiliary: AuxiliaryLoss | list[AuxiliaryLoss] | None, projection_dim: int) -> None:
+        """Set the auxiliary losses up, and note the next clip that they ask for."""
+        self.auxiliary = nn.ModuleList([auxiliary] if isinstance(auxiliary, nn.Module) else auxiliary)
+        # Their heads draw from a stream of their own, so one seed gives the same start with them and without.
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(int(torch.randint(2**62, ())))
+            for each in self.auxiliary:
+                each.setup(self.backbone.out_features, projection_dim)
+        gaps = {each.next_clip_gap for each in self.auxiliary} - {None}
+        if len(gaps) > 1:
+            raise InputError(f"The auxiliary losses share one next clip, but ask for the gaps {sorted(gaps)}.")
+        self.next_clip_gap: int | None = min(gaps, default=None)
+
+    def encode_views(self, batch: TrainBatch, encode: Callable[[Tensor], Encoding]) -> Sequence[list[Encoding]]:
+        """The encodings of a batch's views, and of their next clips, which leave no trace in the model."""
+        next_views = []
+        if "next_views" in batch:  # First, so that their activations are gone before those kept for backward pile up.
+            with torch.no_grad(), frozen_statistics(self):
+                next_views = list(map(encode, batch["next_views"]))
+        return list(map(encode, batch["views"])), next_views
+
+    def with_auxiliary(self, loss: Tensor, views: list[Encoding], next_views: list[Encoding]) -> dict[str, Tensor]:
+        """The "loss" once each auxiliary loss has had its turn, with their terms."""
+        terms: dict[str, Tensor] = {}
+        for each in self.auxiliary:
+            loss = each.on_loss(loss, views, next_views)
+            terms |= each.terms
+        return {"loss": loss, **terms}
 
     def digest_of(self, split: str) -> str:
         """Stands for the videos of one split, and the classes."""
@@ -60,50 +95,61 @@ class Trainable(Resumable, Task):
                     f"{name} turned {value} at step {self.global_step}, in epoch {self.current_epoch}. The last "
                     "checkpoint is untouched. Try a lower --model.lr, or bf16-mixed in place of 16-mixed."
                 )
-            total, count = self._epoch_losses.get(name, (0.0, 0))
-            self._epoch_losses[name] = (total + value, count + 1)
+            self._epoch_losses[name].update(value)
             self.log(name, value, prog_bar=name == "loss")
         self.log("lr", self.trainer.optimizers[0].param_groups[0]["lr"])
 
+    @override
+    def training_record(self) -> dict[str, Any]:
+        record = super().training_record() | {"optimiser": self.optimisation.as_plain()}
+        if (data := self.datamodule) is None:
+            return record
+        named = {key: value for key, value in data.summary().items() if key != "splits"}
+        sampling = {"batch_size": data.batch_size, "clips_per_video": data.clips_per_video}
+        views = {"augmentation": data.augmentation and asdict(data.augmentation)}
+        videos = {"videos": len(data.video_ids("train")), "digest of the training videos": self.digest_of("train")}
+        return record | {"data": named | data.clip | sampling | views | videos}
+
+    @override
     def setup(self, stage: str) -> None:
-        if stage != TrainerFn.FITTING:
-            return
-        self._epoch_losses = {}
-        training = self.resolved_settings()
-        if (data := self.datamodule) is not None:
-            ids = data.video_ids("train")
-            digest = self.digest_of("train")
-            training["data"] = {**_settings(data), "videos": len(ids), "digest of the training videos": digest}
-            trained_on = torch.as_tensor(np.union1d(self.provenance.trained_on.numpy(), ids))
-            self.provenance = replace(self.provenance, clip=dict(data.clip), trained_on=trained_on)
-        self.begin_training(training)
+        super().setup(stage)
+        if stage == TrainerFn.FITTING:
+            self._epoch_losses.clear()
+            if (data := self.datamodule) is not None:
+                trained_on = np.union1d(self.provenance.trained_on.numpy(), data.video_ids("train"))
+                self.provenance = replace(self.provenance, trained_on=torch.as_tensor(trained_on))
 
     def on_fit_start(self) -> None:
         if distributed.world_size() > 1:
             synchronise_norms(self)  # A user's own backbone or head may hold torch's.
 
     def on_train_batch_start(self, batch: Any, batch_idx: int) -> None:
+        if not isinstance(batch, Mapping):
+            raise InputError(
+                "These batches have no views. Give the trainer FromDataset(dataset) in the loader's place."
+            )
         # Dropout and the like then follow from the position alone, so no generator's state needs saving.
         position = [run_seed(), self.current_epoch, batch_idx, self.global_rank]
         torch.manual_seed(int(np.random.SeedSequence(position).generate_state(1)[0]))
 
     def on_train_epoch_end(self) -> None:
-        self.log_agreed({f"{name}_epoch": total / count for name, (total, count) in self._epoch_losses.items()})
-        self._epoch_losses = {}
+        self.log_agreed({f"{name}_epoch": mean.compute() for name, mean in self._epoch_losses.items()})
+        self._epoch_losses.clear()
 
+    @override
     def snapshot(self) -> Checkpoint:
-        checkpoint = super().snapshot()
-        checkpoint.progress["epoch_losses"] = dict(self._epoch_losses)
+        checkpoint, means = super().snapshot(), self._epoch_losses.items()
+        checkpoint.progress["epoch_losses"] = {name: (float(each.mean_value), int(each.weight)) for name, each in means}
         return checkpoint
 
+    @override
     def adopt(self, checkpoint: Checkpoint) -> None:
         super().adopt(checkpoint)
         if self.is_fitting:
-            self._epoch_losses = dict(checkpoint.progress["epoch_losses"])
+            self._epoch_losses.clear()
+            for name, (total, count) in checkpoint.progress["epoch_losses"].items():
+                self._epoch_losses[name].update(total / count, count)
 
 
-def _settings(data: Any) -> dict[str, Any]:
-    """What decides a data module's training batches, apart from the videos themselves."""
-    named = {key: value for key, value in data.summary().items() if key != "splits"}
-    sampling = {"batch_size": data.batch_size, "clips_per_video": data.clips_per_video}
-    return {**named, **data.clip, **sampling, "augmentation": asdict(data.augmentation)}
+def _new_mean() -> Any:
+    return MeanMetric(sync_on_compute=False).set_dtype(torch.float64)

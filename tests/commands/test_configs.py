@@ -76,4 +76,5 @@ def test_a_config_trains(names, roots, tmp_path):
 def test_a_config_scores(names, roots, pretrained, tmp_path):
     prednext("test", *options(names, roots), "--model.pretrained", pretrained / LAST, out=tmp_path)
     scores = results(tmp_path)
-    assert (scores["videos"], scores["recall@10"], scores["frames" if "frames" in names else "clips"]) == (2, 1, 10)
+    assert (scores["videos"], scores["gallery_videos"]) == (2, 6)
+    assert (scores.get("frames"), scores.get("clips")) == ((10, None) if "frames" in names else (None, 10))

@@ -2,6 +2,7 @@
 
 import csv
 
+import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
@@ -14,6 +15,7 @@ from prednext_lightning.commands.predict import predict
 from prednext_lightning.commands.run import run
 from prednext_lightning.commands.search import search
 from prednext_lightning.formats.checkpoints import Checkpoint
+from prednext_lightning.metrics.neighbours import retrieve_
 from prednext_lightning.neurons import PLIF, named_neurons
 from tests import toy
 from tests.commands.shell import CPU, LAST, QUICK, prednext, results
@@ -105,7 +107,10 @@ def test_a_test_gives_the_best_epoch_beside_the_last_and_only_on_the_same_images
     prednext("test", "--ckpt_path", out / LAST, *data, root)
     assert "best_top1" not in results(out)
     prednext("test", "--model", "Retrieval", "--model.pretrained", out / LAST, *data, root)
-    assert (results(out)["videos"], results(out)["recall@10"]) == (9, 1)
+    stored = embed(out / LAST, root, tmp_path / "all.npz", accelerator="cpu")
+    features, labels = torch.from_numpy(stored.features), np.array([path.split("/")[-2] for path in stored.paths])
+    nearest = retrieve_(features[:9], features[9:], 20)[1][:, 0]
+    assert (results(out)["videos"], results(out)["recall@1"]) == (9, np.mean(labels[9:][nearest] == labels[:9]))
 
 
 def test_a_resume_in_mid_epoch_equals_an_unbroken_run(tmp_path):

@@ -28,7 +28,7 @@ def test_a_checkpoint_alone_gives_the_model_classes_and_clips(finetuned, shapes,
     prednext("test", "--ckpt_path", finetuned / LAST, *folder_data(shapes), out=tmp_path)
     scores = results(tmp_path)
     assert (scores["videos"], scores["clips"], scores["clip"]["frames"], scores["clip"]["size"]) == (6, 3, 3, 16)
-    assert 0 <= scores["top1"] <= scores["top5"] <= 1
+    assert sorted(scores["per_class"]) == sorted(path.name for path in (shapes / "test").iterdir())
     assert scores["history"][0]["model"]["class_path"] == "prednext_lightning.SimSiam"
     assert (tmp_path / "config_test.yaml").exists()
 
@@ -47,7 +47,7 @@ def test_naming_the_backbone_keeps_the_pretrained_settings(pretrained, shapes, t
     scores = results(tmp_path)
     backbone = scores["model"]["init_args"]["backbone"]["init_args"]
     assert (backbone["width"], backbone["recompute"], backbone["neuron"]["init_args"]["v_threshold"]) == (2, True, 0.7)
-    assert (scores["videos"], scores["gallery_videos"], scores["recall@20"]) == (6, 12, 1)
+    assert (scores["videos"], scores["gallery_videos"], scores["clip"]["frames"]) == (6, 12, 3)
 
 
 def test_a_saved_config_resumes_its_run_without_the_pretrained_file(finetuned, tmp_path):
@@ -111,6 +111,9 @@ def test_with_no_folder_given_each_fit_gets_its_own_and_last_finds_it(shapes, tm
         ("fit --model Finetune {data} --trainer.limit_train_batches 0.1", "limit_train_batches"),
         ("fit --model SimCLR {data} --trainer.overfit_batches 1", "overfit_batches"),
         ("fit --model SimCLR --model.temperature 0 {data}", "temperature must be above 0"),
+        ("fit --model SimCLR --model.backbone my_parts.Shallow {data}", "--model.backbone: No module named 'my_parts'"),
+        ("fit --model SimCLR --model.backbone.neuron lif {data}", "--model.backbone.neuron: lif is unknown"),
+        ("fit --model SimCLR --model.backbone.width x {data}", "--model.backbone.width: Expected a <class 'int'>"),
         ("fit --model SimCLR", "--data is missing"),
         ("fit --model SimCLR --data.root videos", "--data is missing"),
         ("fit {data}", "model"),
@@ -139,7 +142,7 @@ def test_bad_input_gets_one_clear_message_and_leaves_the_folder_usable(
     error = capsys.readouterr().err.partition(": error: ")[2]
     assert stopped.value.code == 2
     assert message in error
-    assert len(error) < 1500
+    assert error.count("\n") == 1
     assert not (tmp_path / "metrics.csv").exists()
 
 
@@ -192,3 +195,15 @@ def test_help_does_not_load_torch():
     assert "demo" in printed.stdout
     assert "prednext_lightning.cli" in printed.stderr
     assert "torch" not in printed.stderr
+
+
+def test_another_resnet_takes_the_saved_width_and_neuron(pretrained, capsys):
+    options = ["--model.backbone", "SpikingResNet", "--model.pretrained", pretrained / LAST]
+    assert printed_neuron(capsys, *options)["v_threshold"] == 0.7
+
+
+@pytest.mark.parametrize("command", ["embed a b", "search a b c", "predict a b", "energy a b", "report a", "export a"])
+def test_every_command_prints_its_config(command, capsys):
+    with pytest.raises(SystemExit) as stopped:
+        prednext(*command.split(), "--print_config")
+    assert (stopped.value.code, next(iter(yaml.safe_load(capsys.readouterr().out).values()))[0]) == (0, "a")

@@ -75,7 +75,7 @@ def test_cifar10_has_its_own_classes_and_whole_images(tmp_path, monkeypatch):
     batch = first_batch(data, data.train_dataloader())
     originals = torch.stack([normalised(seed) for seed in range(6)])
     distances, seeds = (batch["views"][0][0][:, None] - originals).abs().flatten(2).amax(2).min(dim=1)
-    assert (data.classes, data.watched, sorted(seeds.tolist())) == (CIFAR_CLASSES, "test", list(range(6)))
+    assert (data.classes, data.validation_split, sorted(seeds.tolist())) == (CIFAR_CLASSES, "test", list(range(6)))
     assert distances.max() < 1e-5 and torch.equal(batch["labels"], seeds % 2)
     (tmp_path / "new/cifar-10-batches-py/test_batch").write_bytes(b"cut short")
     with pytest.raises(InputError, match="no whole CIFAR-10"):
@@ -88,7 +88,7 @@ def test_cifar10_has_its_own_classes_and_whole_images(tmp_path, monkeypatch):
 )
 def test_test_images_are_watched_only_where_there_are_no_others(tmp_path, splits, watched):
     data = ready(ImageFolder(write_images(tmp_path, [(split, 3) for split in splits.split(" ")]), size=32))
-    assert data.watched == watched
+    assert data.validation_split == watched
     assert not np.isin(data.video_ids("test"), data.video_ids("train")).any()
 
 

@@ -91,7 +91,7 @@ def test_one_video_is_refused(tmp_path):
 def test_the_epochs_default_to_the_data_sets_recipe(tmp_path):
     trainer = toy.trainer(tmp_path, max_epochs=None)
     trainer.fit(toy.objective(), toy.ToyData())
-    assert trainer.current_epoch == toy.ToyData.pretrain_epochs
+    assert trainer.current_epoch == toy.ToyData().recipe.pretrain_epochs == 3
 
 
 def test_gradients_are_clipped_under_mixed_precision(tmp_path):

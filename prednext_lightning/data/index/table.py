@@ -41,7 +41,7 @@ class Table:
         left_out: `(path, reason)` for each entry that cannot be used.
     """
 
-    medium: ClassVar[Medium]
+    medium: ClassVar[Medium] = VIDEOS
 
     def __init__(self, entries: Sequence[Entry], index: Index, labels: Mapping[str, int]) -> None:
         self.listed = len(entries)
@@ -75,8 +75,6 @@ class Table:
 
 class VideoTable(Table):
     """A split's videos. `root` is the data set's folder, which names its index."""
-
-    medium = VIDEOS
 
     def __init__(self, root: Path, entries: Sequence[Entry], labels: Mapping[str, int]) -> None:
         super().__init__(entries, index_files(root, (entry.path for entry in entries), VIDEOS), labels)

@@ -2,10 +2,12 @@
 
 import hashlib
 import math
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 type Split = Literal["train", "val", "test"]
+type Contents = Callable[[Iterable[Entry]], Mapping[str, int]]  # the content ids of the files that may be copies
 
 
 class Entry(NamedTuple):

@@ -4,12 +4,11 @@ import logging
 import os
 import unicodedata
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
 from itertools import compress
 from pathlib import Path
 from typing import Any
 
-from prednext_lightning.data.listing.catalogue import Catalogue, Entry, Split
+from prednext_lightning.data.listing.catalogue import Catalogue, Contents, Entry, Split
 from prednext_lightning.data.listing.files import fold, subfolders, unpacking_advice, walk
 from prednext_lightning.data.listing.holdout import Holdout, refuse_overlaps
 from prednext_lightning.data.listing.video_csv import SPLIT_NAMES, Row
@@ -17,8 +16,6 @@ from prednext_lightning.data.media import Medium
 from prednext_lightning.errors import InputError, first_names
 
 log = logging.getLogger(__name__)
-
-type Contents = Callable[[Iterable[Entry]], Mapping[str, int]]  # the content ids of the files that may be copies
 
 
 def catalogue_of(rows: list[Row], holdout: Holdout, root: Path, medium: Medium, contents_of: Contents) -> Catalogue:

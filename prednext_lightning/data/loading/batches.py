@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from torch import Tensor
+
 from prednext_lightning.data.request import EvalBatch, TrainBatch
 from prednext_lightning.video.colour import blur_, normalise, recolour
 
@@ -15,7 +17,12 @@ def training_batch(loaded: dict[str, Any], frames: int) -> TrainBatch:
     if "blur" in loaded:
         for window, sigmas in zip(windows, loaded["blur"].T.tolist(), strict=True):
             blur_(window, sigmas)
-    batch = TrainBatch(views=[window[:frames] for window in windows], labels=loaded["labels"])
+    return cut_views(windows, frames, loaded["labels"])
+
+
+def cut_views(windows: list[Tensor], frames: int, labels: Tensor) -> TrainBatch:
+    """Each window's first `frames` are a view, and any others its next clip."""
+    batch = TrainBatch(views=[window[:frames] for window in windows], labels=labels)
     if len(windows[0]) > frames:
         batch["next_views"] = [window[frames:] for window in windows]
     return batch
@@ -24,5 +31,9 @@ def training_batch(loaded: dict[str, Any], frames: int) -> TrainBatch:
 def evaluation_batch(loaded: dict[str, Any]) -> EvalBatch:
     """Normalise each video's clips."""
     pixels = loaded["pixels"]
-    clips = normalise(pixels.flatten(0, 1)).unflatten(1, pixels.shape[:2])
+    return scored_batch(normalise(pixels.flatten(0, 1)).unflatten(1, pixels.shape[:2]), loaded)
+
+
+def scored_batch(clips: Tensor, loaded: dict[str, Any]) -> EvalBatch:
+    """`clips`, with what the loader says of their videos."""
     return EvalBatch(clips=clips, labels=loaded["labels"], index=loaded["index"], scored=loaded["scored"])

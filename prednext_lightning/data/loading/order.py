@@ -57,13 +57,15 @@ def training_loader(dataset: Any, batch_size: int, trainer: Trainer | None, **op
         batch_size = len(dataset) // ranks * ranks
         log.info("There are only %d training samples, so a batch holds %d.", len(dataset), batch_size)
     order = _TrainingOrder(dataset, batch_size, trainer)
-    return _TrainingLoader(dataset, batch_size=batch_size // ranks, sampler=order, **_options(options, training=True))
+    return _TrainingLoader(
+        dataset, batch_size=batch_size // ranks, sampler=order, **worker_options(options, training=True)
+    )
 
 
 def evaluation_loader(dataset: Any, videos_per_batch: int, **options: Any) -> DataLoader[Any]:
     """Each sample once over all ranks, padded so that all ranks take the same number of steps."""
     order = _EvaluationOrder(dataset, distributed.world_size(), distributed.rank(), shuffle=False)
-    return _Loader(dataset, batch_size=videos_per_batch, sampler=order, **_options(options, training=False))
+    return _Loader(dataset, batch_size=videos_per_batch, sampler=order, **worker_options(options, training=False))
 
 
 # Both orders are DistributedSamplers because Lightning replaces any other sampler under DDP.
@@ -113,7 +115,8 @@ class _TrainingLoader(_Loader):
         pass
 
 
-def _options(given: dict[str, Any], training: bool) -> dict[str, Any]:
+def worker_options(given: dict[str, Any], training: bool) -> dict[str, Any]:
+    """A `DataLoader`'s options, with those added that say how its workers start and end."""
     # A generator of its own keeps the loader from advancing torch's global one.
     options = {"generator": torch.Generator(), "worker_init_fn": end_with_the_parent, **given}
     if given.get("num_workers"):

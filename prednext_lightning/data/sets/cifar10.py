@@ -1,6 +1,7 @@
 """CIFAR-10 (Krizhevsky 2009), as torchvision reads its Python archive."""
 
 from collections.abc import Mapping
+from copy import replace
 from pathlib import Path
 from typing import Any
 
@@ -29,9 +30,7 @@ class CIFAR10(ImageDataModule):
         download: Fetch and unpack the 163 MB archive into root, unless it is there.
     """
 
-    recipe = ImageSettings(frames=4, size=32)
-    finetune_epochs = 256
-    stem = "cifar"
+    recipe = replace(ImageDataModule.recipe, clip=ImageSettings(frames=4, size=32), finetune_epochs=256, stem="cifar")
     layout = "the folder that holds cifar-10-batches-py, or pass --data.download true"
 
     def __init__(self, root: str | Path, download: bool = False, **options: Any) -> None:

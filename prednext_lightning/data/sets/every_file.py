@@ -4,7 +4,6 @@ from prednext_lightning.data.base import ClipDataModule
 from prednext_lightning.data.images import ImageDataModule
 from prednext_lightning.data.listing.catalogue import Catalogue, Entry
 from prednext_lightning.data.listing.tree import list_files
-from prednext_lightning.data.sets.image_folder import ImageFolder
 from prednext_lightning.data.videos import VideoDataModule
 
 
@@ -23,5 +22,4 @@ class EveryVideo(EveryFile, VideoDataModule):
 
 
 class EveryImage(EveryFile, ImageDataModule):
-    recipe = ImageFolder.recipe
     layout = "an image or a folder of images, since the model was trained on images"

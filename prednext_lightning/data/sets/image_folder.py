@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from prednext_lightning.data.images import ImageDataModule, ImageSettings
+from prednext_lightning.data.images import ImageDataModule
 from prednext_lightning.data.listing.catalogue import Catalogue
 from prednext_lightning.data.listing.files import fold
 from prednext_lightning.data.listing.holdout import Holdout
@@ -25,9 +25,6 @@ class ImageFolder(ImageDataModule):
         holdout_seed: Chooses that hold-out. It is apart from the run's seed, so that all runs share one test set.
     """
 
-    recipe = ImageSettings(frames=4, size=224)
-    finetune_epochs = 90
-    stem = "imagenet"
     layout = "a folder of images: train/<class>/ with val/ or test/, or <class>/ folders"
 
     def __init__(

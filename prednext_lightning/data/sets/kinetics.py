@@ -7,6 +7,7 @@ from typing import Any
 from prednext_lightning.data.listing.catalogue import Catalogue, Entry, Split
 from prednext_lightning.data.listing.files import files_near, fold, is_video, unpacking_advice, walk
 from prednext_lightning.data.listing.text import read_lines, read_table
+from prednext_lightning.data.request import Recipe
 from prednext_lightning.data.videos import VideoDataModule
 from prednext_lightning.errors import InputError, first_names
 from prednext_lightning.video.sampling import ClipSettings
@@ -24,9 +25,7 @@ class Kinetics(VideoDataModule):
         lists: The folder of the CSV files, if they are not under root.
     """
 
-    recipe = ClipSettings(frames=8, stride=8, size=112)
-    pretrain_epochs = 120
-    finetune_epochs = 50
+    recipe = Recipe(ClipSettings(frames=8, stride=8, size=112), pretrain_epochs=120, finetune_epochs=50)
     official = True
     layout = "the folder that holds annotations/train.csv, annotations/val.csv and the unpacked videos"
 

@@ -43,16 +43,16 @@ def fire(
     y: Tensor,
     k: Tensor,
     rule: list[bool],
-    table: Tensor | None,
-    count: Tensor | None,
-    shared: bool,
-    before: Tensor | None,
-    before_compact: Tensor | None,
-    after: Tensor | None,
-    pool: bool,
-    source: Tensor | None,
-    weight: Tensor | None,
-    geometry: list[int] | None,
+    table: Tensor | None = None,
+    count: Tensor | None = None,
+    shared: bool = False,
+    before: Tensor | None = None,
+    before_compact: Tensor | None = None,
+    after: Tensor | None = None,
+    pool: bool = False,
+    source: Tensor | None = None,
+    weight: Tensor | None = None,
+    geometry: list[int] | None = None,
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """`neuron(norm(y) + before) + after`, or its pooling.
 
@@ -77,9 +77,13 @@ def fire(
     return out.to(y.dtype), compact, winners, spikes
 
 
+# The dispatcher leaves out the last ones where they have their defaults.
+_FIRE_ARGUMENTS = [each.name for each in torch.ops.prednext.fire.default._schema.arguments]
+
+
 @fire.register_fake
 def _(y: Tensor, *arguments: Any) -> tuple[Tensor, ...]:
-    *_, pool, _source, _weight, _geometry = arguments
+    pool = dict(zip(_FIRE_ARGUMENTS[1:], arguments, strict=False)).get("pool", False)
     return tuple(y.new_empty(shape, dtype=dtype) for shape, dtype in _results(y, pool))
 
 
@@ -142,7 +146,7 @@ def fire_alone(x: Tensor, k: Tensor, rule: Rule) -> Tensor:
             y, _affine(None, y), k, rule, None, None, out, y.new_empty(y.shape, dtype=torch.uint8)
         )
         return out.to(x.dtype).view(x.shape)
-    return fire(y, k, list(rule), None, None, False, None, None, None, False, None, None, None)[0].view(x.shape)
+    return fire(y, k, list(rule))[0].view(x.shape)
 
 
 def is_plain_inference() -> bool:
@@ -198,7 +202,8 @@ def _differentiate(ctx: Any, grad: Tensor | None, *_: None) -> tuple[Tensor | No
         if table is not None:
             grad_table, terms = norm_gradients(sums, table, count, ctx.shared)
             project_(g, y, terms)
-    return g, grad_k, None, grad_table, None, None, grad_before, None, grad_after, None, None, None, None
+    grads = {"y": g, "k": grad_k, "table": grad_table, "before": grad_before, "after": grad_after}
+    return tuple(map(grads.get, _FIRE_ARGUMENTS[: len(ctx.needs_input_grad)]))
 
 
 fire.register_autograd(_differentiate, setup_context=_keep)

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from prednext_lightning.video.colour.stages import GREY, MEAN, STAGES, STD
 
-type Value = tl.tensor
+Value = tl.tensor  # Triton refuses a `type` alias.
 
 _GREY_R, _GREY_G, _GREY_B = map(tl.constexpr, GREY)
 _MEAN, _STD, _STAGES, _BLOCK = map(tl.constexpr, (MEAN, STD, STAGES, 512))

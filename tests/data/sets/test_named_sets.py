@@ -120,7 +120,7 @@ def test_kinetics_layouts(tmp_path, name, tested_on):
     assert list(listed(data, "val").values()) == [FLUTE]
     ((path, label),) = listed(data, "test").items()
     assert ((C if tested_on == "val" else D) in path, label, data.summary()["tested_on"]) == (True, FLUTE, tested_on)
-    assert (data.clip, data.pretrain_epochs) == ({"frames": 8, "stride": 8, "size": 112, "fps": None}, 120)
+    assert (data.clip, data.recipe.pretrain_epochs) == ({"frames": 8, "stride": 8, "size": 112, "fps": None}, 120)
 
 
 @each_way_of_saving

@@ -2,15 +2,18 @@ import sys
 
 import pytest
 
-from prednext_lightning.study.source import own_source
+from prednext_lightning.study.identity import own_source
 
 FILES = {
-    "mine_bases": "LIMIT = 4\nclass Base:\n    leak = 0.25\nclass Unused:\n    size = 7\n",
+    "mine_bases": "class Base:\n    leak = 0.25\n",
+    "mine_limits": "LIMIT = 4\n",
+    "mine_other": "size = 6\n",
     "mine_tools": "def clamp(x):\n    return min(x, 9)\n",
     "mine_main": """
 import numpy as np
 import mine_tools
-from mine_bases import LIMIT, Base
+from mine_bases import Base
+from mine_limits import LIMIT
 
 GAIN = 2
 
@@ -20,9 +23,6 @@ def scaled(x):
 class Mine(Base):
     def forward(self, x):  # a comment
         return mine_tools.clamp(np.abs(scaled(x))) - 5 * LIMIT
-
-class Other:
-    size = 6
 """,
 }
 
@@ -31,11 +31,10 @@ class Other:
     ("old", "new", "matters"),
     [
         *((old, "8", True) for old in ("- 5", "= 2", "+ 3", "0.25", "9", "= 4")),
-        *((old, "8", False) for old in ("= 6", "= 7")),
-        ("# a comment", "\n", False),
+        ("= 6", "8", False),
     ],
 )
-def test_only_an_edit_to_what_the_class_uses_changes_its_source(tmp_path, monkeypatch, old, new, matters):
+def test_only_an_edit_to_a_file_that_the_class_uses_changes_its_source(tmp_path, monkeypatch, old, new, matters):
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
     sources = []

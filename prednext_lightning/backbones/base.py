@@ -1,0 +1,48 @@
+"""What our networks tell a model beyond `out_features`."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+from torch import Tensor, nn
+from torch.nn.modules.batchnorm import _BatchNorm
+
+from prednext_lightning import specs
+from prednext_lightning.errors import InputError
+
+VIDEO_THRESHOLD = 0.5
+
+
+class Backbone(specs.Recorded):
+    """The base of our networks. One of your own needs no base class."""
+
+    clip_defaults: ClassVar[Mapping[str, Any]] = {}  # in place of a data set's recipe
+    neuron_defaults: ClassVar[Mapping[str, Any]] = {}  # in place of a neuron's signature
+    out_features: int
+    _built_layers: Mapping[str, type] = {}
+
+    def new_head(self, classes: int) -> nn.Module:
+        """What `Finetune` puts on the features."""
+        return nn.Linear(self.out_features, classes)
+
+    def note_layers(self) -> None:
+        """The constructor's last call. A subclass's constructor may go on, and is run again by a checkpoint."""
+        if type(self).__init__.__module__.startswith(str(__package__)):
+            self._built_layers = {name: type(layer) for name, layer in self.named_modules()}
+
+    def refuse_replaced_layers(self) -> None:
+        """A layer with no weights, put in the place of another, would be lost without a word when it is loaded."""
+        now = {specs.uncompiled(name): layer for name, layer in self.named_modules()}
+        for name, kind in self._built_layers.items():
+            if not isinstance(now.get(name), _BatchNorm if issubclass(kind, _BatchNorm) else kind):
+                raise InputError(
+                    f"{name} was replaced after its {type(self).__name__} was built, so a checkpoint could not rebuild "
+                    "it. Give a neuron as `neuron`, or make the change in a subclass's constructor."
+                )
+
+
+def check_clips(clips: Tensor, channels: int) -> None:
+    """Refuse what is not a batch of clips, time first."""
+    if clips.ndim != 5 or clips.shape[2] != channels or clips.numel() == 0 or not clips.is_floating_point():
+        raise InputError(
+            f"The backbone takes float clips [T, B, {channels}, H, W], not {clips.dtype} {list(clips.shape)}."
+        )
