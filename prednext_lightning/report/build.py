@@ -12,7 +12,6 @@ from prednext_lightning.errors import InputError
 from prednext_lightning.files import replacing, write_csv
 from prednext_lightning.report import page, tables
 from prednext_lightning.report.manifest import read_versioned
-from prednext_lightning.report.markup import Markup
 from prednext_lightning.report.parts import STYLE, Picture, Table
 from prednext_lightning.report.runs import read_runs
 from prednext_lightning.report.sections import sections
@@ -57,7 +56,7 @@ class _Folder:
         (self.path / name).parent.mkdir(exist_ok=True)
         return self.path / name
 
-    def add(self, part: Table | Picture) -> Markup:
+    def add(self, part: Table | Picture) -> page.Markup:
         """Write a part's files, and return its piece of the page."""
         if isinstance(part, Picture):
             name = self._unused("figures", part.name)

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from prednext_lightning.report import paper
 from prednext_lightning.report.curves import Trained, band, mean_curve
 from prednext_lightning.report.methods import Method, grouped, methods_of
-from prednext_lightning.report.parts import MUTED, Estimate, Pens, Picture, Table, legend, legend_height, panels
+from prednext_lightning.report.parts import MUTED, Estimate, Pens, Picture, Table, legend, panels
 from prednext_lightning.report.runs import Evaluation, Training
 from prednext_lightning.report.settings import environment
 
@@ -145,7 +145,7 @@ def _best_table(agents: Sequence[_Agent], envs: Sequence[str], gains: dict[str, 
 
 def _normalised_curves(agents: Sequence[_Agent], baseline: _Agent, pens: Pens) -> Picture:
     title = "Control: normalised learning curves"
-    figure, (panel,) = panels(title, 1, 1, 4.2, legend_height(agent.label for agent in agents))
+    figure, (panel,) = panels(title, 1, 1, 4.2)
     handles = {}
     for agent in agents:
         curves = {env: mean_curve(each, "return", _SMOOTHED_POINTS) for env, each in agent.runs.items()}

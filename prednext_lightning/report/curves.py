@@ -9,7 +9,7 @@ from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike, NDArray
 
 from prednext_lightning.report.methods import Method, mean_and_spread
-from prednext_lightning.report.parts import Pens, Picture, legend, legend_height, panels
+from prednext_lightning.report.parts import Pens, Picture, legend, panels
 from prednext_lightning.report.runs import Training
 from prednext_lightning.report.settings import is_control
 
@@ -49,7 +49,7 @@ def curves(name: str, title: str, methods: Sequence[Trained], pens: Pens) -> Ite
     rates = {method.label: _epochs_per_step(method) for method in methods}
     in_epochs = all(rates.values()) and not is_control(methods[0].steps[-1])
     columns = 4 if len(lines) in (7, 8) else 2 if len(lines) == 4 else 3
-    figure, axes = panels(title, len(lines), columns, 2.7, legend_height(rates))
+    figure, axes = panels(title, len(lines), columns, 2.7)
     handles = {}
     for panel, (column, by_method) in zip(axes, lines.items(), strict=True):
         for label, (steps, values) in by_method.items():

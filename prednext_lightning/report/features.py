@@ -12,17 +12,7 @@ from matplotlib.collections import LineCollection
 from numpy.typing import NDArray
 
 from prednext_lightning.report.examples import Sample
-from prednext_lightning.report.parts import (
-    COLOURS,
-    MUTED,
-    RIGHT,
-    WRONG,
-    Picture,
-    legend,
-    legend_height,
-    panels,
-    wrapped,
-)
+from prednext_lightning.report.parts import COLOURS, MUTED, RIGHT, WRONG, Picture, legend, panels, wrapped
 from prednext_lightning.report.scores import Tested, best_first
 
 _MAX_PANELS = 9
@@ -42,7 +32,7 @@ def feature_maps(name: str, title: str, methods: Sequence[Tested], umap: bool) -
     classes = list({str(each): None for sample in samples.values() for each in sample.classes})
     columns = 2 if len(samples) in (2, 4) else 3
     height = 5.0 if len(samples) == 1 else 4.0 if columns == 2 else 3.3
-    figure, axes = panels(title, len(samples), columns, height, legend_height(classes))
+    figure, axes = panels(title, len(samples), columns, height)
     handles = {}
     for panel, (label, sample) in zip(axes, samples.items(), strict=True):
         points = project(sample.features, use_umap)

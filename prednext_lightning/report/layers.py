@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from prednext_lightning.report.curves import Trained, band
-from prednext_lightning.report.parts import Estimate, Pens, Picture, Table, legend, legend_height, panels
+from prednext_lightning.report.parts import Estimate, Pens, Picture, Table, legend, panels
 
 
 class Quantity(NamedTuple):
@@ -35,7 +35,7 @@ def by_layer(
     if not layers:
         return
     title = f"{title}: {what.title} by layer"
-    figure, (panel,) = panels(title, 1, 1, 3.9, legend_height(values))
+    figure, (panel,) = panels(title, 1, 1, 3.9)
     handles = {}
     for label, last in values.items():
         places = sorted(map(layers.index, last))

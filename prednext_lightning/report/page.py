@@ -2,11 +2,13 @@
 
 import base64
 from collections.abc import Mapping
+from html import escape
+from string.templatelib import Template, convert
+from typing import Any
 
 from prednext_lightning import __version__
-from prednext_lightning.report import tables
-from prednext_lightning.report.markup import Markup, markup
 from prednext_lightning.report.parts import Picture, Table
+from prednext_lightning.report.tables import text, text_columns
 
 _STYLE = """
 body { margin: 0 auto; max-width: 1040px; padding: 40px 24px 80px; background: #fff; color: #1d2330;
@@ -35,6 +37,16 @@ summary { color: #2463b0; cursor: pointer; }
 _DOWNLOADS = {"csv": ("CSV", "text/csv"), "tex": ("LaTeX", "text/plain")}
 
 
+class Markup(str):
+    """HTML that `markup` has made, in which a user's text stays text."""
+
+
+def markup(template: Template) -> Markup:
+    """Fill in a template. Each value is escaped, unless it is `Markup`. A list's items go on lines of their own."""
+    parts = (part if isinstance(part, str) else _filled(convert(part.value, part.conversion)) for part in template)
+    return Markup("".join(parts))
+
+
 def picture(part: Picture, name: str, png: bytes) -> Markup:
     """A figure with its caption."""
     return markup(t"""<figure><img alt="{part.title}" src="{_data_url("image/png", png)}">
@@ -47,7 +59,7 @@ def table(part: Table, name: str, files: Mapping[str, bytes]) -> Markup:
         markup(t'<a download="{name}.{suffix}" href="{_data_url(kind, files[suffix])}">{title}</a>')
         for suffix, (title, kind) in _DOWNLOADS.items()
     ]
-    body = t'<div class="scroll">{tables.html(part)}</div>\n<p class="note">{part.caption} {links}</p>'
+    body = t'<div class="scroll">{_grid(part)}</div>\n<p class="note">{part.caption} {links}</p>'
     if part.folded:
         return markup(t"<details><summary>Table: {part.title}</summary>\n{markup(body)}</details>")
     return markup(t"<h3>{part.title}</h3>\n" + body)
@@ -79,6 +91,23 @@ def page(title: str, summary: str, sections: Mapping[str, list[Markup]]) -> Mark
 </body>
 </html>
 """)
+
+
+def _grid(table: Table) -> Markup:
+    kinds = ["text" if is_text else "number" for is_text in text_columns(table)]
+
+    def line(cells: list[Any], tag: str) -> Markup:
+        shown = [markup(t'<{tag} class="{kind}">{text(cell)}</{tag}>') for kind, cell in zip(kinds, cells, strict=True)]
+        return markup(t"<tr>{Markup(''.join(shown))}</tr>")
+
+    rows = [line(row, "td") for row in table.rows]
+    return markup(t"<table>\n<thead>{line(table.header, 'th')}</thead>\n<tbody>\n{rows}\n</tbody>\n</table>")
+
+
+def _filled(value: Any) -> str:
+    if isinstance(value, list):
+        return "\n".join(map(_filled, value))
+    return value if isinstance(value, Markup) else escape(str(value))
 
 
 def _data_url(kind: str, content: bytes) -> str:

@@ -2,7 +2,7 @@
 
 import math
 import textwrap
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -88,26 +88,21 @@ class Pens:
         return {"color": COLOURS[colour], "linestyle": ("-", "--", ":", "-.")[turn % 4]}
 
 
-def panels(title: str, count: int, columns: int, height: float, extra: float = 0.0) -> tuple[Figure, list[Axes]]:
-    """A titled figure with `count` panels, each `height` inches high, and `extra` inches for a legend."""
+def panels(title: str, count: int, columns: int, height: float) -> tuple[Figure, list[Axes]]:
+    """A titled figure with `count` panels, each `height` inches high."""
     columns = min(columns, count)
     rows = math.ceil(count / columns)
-    figure = Figure((WIDTH, 0.5 + rows * height + extra), layout="constrained")
+    figure = Figure((WIDTH, 0.5 + rows * height), layout="constrained")
     figure.suptitle(wrapped(title, 90), x=0.007, ha="left")
     return figure, [figure.add_subplot(rows, columns, place + 1) for place in range(count)]
 
 
-def legend_height(labels: Iterable[str]) -> float:
-    """The inches that `legend` needs for these labels."""
-    labels = list(labels)
-    return 0.15 + 0.25 * math.ceil(len(labels) / _legend_columns(labels))
-
-
 def legend(figure: Figure, handles: dict[str, Any]) -> None:
-    """One legend under all panels."""
-    box = figure.legend(
-        handles.values(), ["x"] * len(handles), loc="outside lower center", ncols=_legend_columns(handles)
-    )
+    """One legend under all panels. The figure grows to make room for it."""
+    columns = max(1, min(6, 115 // (max(map(len, handles)) + 7)))
+    inches = 0.15 + 0.25 * math.ceil(len(handles) / columns)
+    figure.set_figheight(figure.get_figheight() + inches)
+    box = figure.legend(handles.values(), ["x"] * len(handles), loc="outside lower center", ncols=columns)
     for text, label in zip(box.get_texts(), handles, strict=True):
         text.set_text(label)  # Only now, since matplotlib hides a label that starts with an underscore.
 
@@ -115,7 +110,3 @@ def legend(figure: Figure, handles: dict[str, Any]) -> None:
 def wrapped(text: str, width: int) -> str:
     """On at most two lines."""
     return textwrap.fill(text, width, max_lines=2, placeholder="…")
-
-
-def _legend_columns(labels: Iterable[str]) -> int:
-    return max(1, min(6, 115 // (max(map(len, labels)) + 7)))

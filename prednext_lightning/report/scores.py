@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 
 from prednext_lightning.report import paper
 from prednext_lightning.report.methods import Method
-from prednext_lightning.report.parts import INK, Estimate, Pens, Picture, Table, legend, legend_height, panels, wrapped
+from prednext_lightning.report.parts import INK, Estimate, Pens, Picture, Table, legend, panels, wrapped
 from prednext_lightning.report.runs import Evaluation
 from prednext_lightning.report.settings import medium
 
@@ -64,7 +64,7 @@ def by_class(name: str, title: str, methods: Sequence[Tested], pens: Pens) -> It
     }
     best = [method.label for method in best_first(methods)[:_METHODS_BY_CLASS]]
     order = np.argsort(-values[best[0]].mean(axis=0), kind="stable")
-    figure, (panel,) = panels(title, 1, 1, 4.2, legend_height(best))
+    figure, (panel,) = panels(title, 1, 1, 4.2)
     handles = {}
     for place, label in enumerate(best):
         size = np.clip(400 / len(counts), 2, 9)

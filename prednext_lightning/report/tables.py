@@ -1,8 +1,7 @@
-"""A table as CSV, as LaTeX and as HTML."""
+"""A table as CSV and as LaTeX."""
 
 from typing import Any
 
-from prednext_lightning.report.markup import Markup, markup
 from prednext_lightning.report.parts import Estimate, Table
 
 _LATEX = str.maketrans(
@@ -33,22 +32,10 @@ def latex(table: Table) -> str:
     def line(cells: list[Any]) -> str:
         return " & ".join(text(cell).translate(_LATEX) for cell in cells) + r" \\"
 
-    columns = "".join("l" if is_text else "r" for is_text in _text_columns(table))
+    columns = "".join("l" if is_text else "r" for is_text in text_columns(table))
     comment = "% " + " ".join(f"{table.title}. {table.caption}".split())
     body = [r"\toprule", line(table.header), r"\midrule", *map(line, table.rows), r"\bottomrule"]
     return "\n".join([comment, rf"\begin{{tabular}}{{{columns}}}", *body, r"\end{tabular}", ""])
-
-
-def html(table: Table) -> Markup:
-    """A `<table>`, in which a user's text stays text."""
-    kinds = ["text" if is_text else "number" for is_text in _text_columns(table)]
-
-    def line(cells: list[Any], tag: str) -> Markup:
-        shown = [markup(t'<{tag} class="{kind}">{text(cell)}</{tag}>') for kind, cell in zip(kinds, cells, strict=True)]
-        return markup(t"<tr>{Markup(''.join(shown))}</tr>")
-
-    rows = [line(row, "td") for row in table.rows]
-    return markup(t"<table>\n<thead>{line(table.header, 'th')}</thead>\n<tbody>\n{rows}\n</tbody>\n</table>")
 
 
 def text(cell: Any) -> str:
@@ -56,5 +43,6 @@ def text(cell: Any) -> str:
     return "-" if cell is None else str(cell)
 
 
-def _text_columns(table: Table) -> list[bool]:
+def text_columns(table: Table) -> list[bool]:
+    """Which columns hold text, and so are set flush left."""
     return [any(isinstance(row[place], str) for row in table.rows) for place in range(len(table.header))]
