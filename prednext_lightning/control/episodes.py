@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from enum import IntEnum
 from typing import Any
 
@@ -13,6 +14,10 @@ from prednext_lightning.control.replay import ReplayBuffer
 from prednext_lightning.data.loading.order import run_seed
 
 log = logging.getLogger(__name__)
+
+type Policy = Callable[[NDArray[Any]], NDArray[Any]]
+
+_EPISODES_AT_ONCE = 32
 
 
 class Stream(IntEnum):
@@ -72,9 +77,15 @@ class Explorer:
         self.observation = _reset(self.env, Stream.EPISODE, episode)
 
 
-def play(
-    policy: Callable[[NDArray[Any]], NDArray[Any]], envs: Sequence[Any], stream: Stream, first: int
-) -> list[float]:
+def returns_of(policy: Policy, open_environment: Callable[[], Any], episodes: int, stream: Stream) -> list[float]:
+    """The returns of whole episodes, which start alike at every call."""
+    with ExitStack() as stack:
+        envs = [stack.enter_context(open_environment()) for _ in range(min(episodes, _EPISODES_AT_ONCE))]
+        starts = range(0, episodes, len(envs))
+        return [each for first in starts for each in _play(policy, envs[: episodes - first], stream, first)]
+
+
+def _play(policy: Policy, envs: Sequence[Any], stream: Stream, first: int) -> list[float]:
     """The return of one episode in each environment, numbered from `first`. They share each call of the policy."""
     running = {number: _reset(env, stream, first + number) for number, env in enumerate(envs)}
     returns = [0.0] * len(envs)

@@ -4,7 +4,6 @@ import copy
 import math
 import statistics
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack
 from functools import partial
 from numbers import Real
 from types import SimpleNamespace
@@ -18,9 +17,10 @@ from torch import Tensor, nn
 
 from prednext_lightning.control import update
 from prednext_lightning.control.environment import open_environment
-from prednext_lightning.control.episodes import Explorer, Stream, generator, play
+from prednext_lightning.control.episodes import Explorer, Stream, generator, returns_of
 from prednext_lightning.control.networks import Bounds, SpikingActor, perceptron, relu_actor
 from prednext_lightning.control.replay import ReplayBuffer
+from prednext_lightning.data.loading.order import PositionedByTrainer
 from prednext_lightning.data.request import Recipe
 from prednext_lightning.errors import InputError, TrainingError
 from prednext_lightning.formats.checkpoints import Checkpoint
@@ -30,7 +30,6 @@ from prednext_lightning.tasks.model import Model
 from prednext_lightning.tasks.optimisation import move_average
 
 _RECIPE_STEPS = 1_000_000
-_EPISODES_AT_ONCE = 32
 _SILENT_STEPS = 1000  # The last layer often takes a few hundred to start firing, which merits no warning.
 _COUNTS = (
     *("time_steps", "population", "batch_size", "buffer_size", "actor_every", "proxy_steps"),
@@ -123,15 +122,13 @@ class TD3(Model):
         # The critics come first, so that one seed starts them alike in every framework.
         self.critics: Any = nn.ModuleList(perceptron(sum(self.sizes), *hidden, 1) for _ in range(2))
         self.target_critics = copy.deepcopy(self.critics).requires_grad_(False)
-        self.actor: nn.Module
         if framework == "ann":
-            self.actor = relu_actor(observations, self.bounds, hidden)
+            self.actor: nn.Module = relu_actor(observations, self.bounds, hidden)
         else:
             template: Any = own_template(self, PLIF() if neuron is None else neuron, self.neuron_defaults)
             self.actor = SpikingActor(observations, self.bounds, template, hidden, population, time_steps)
-        self.target_actor: nn.Module
         if framework == "proxy":
-            self.target_actor = relu_actor(observations, self.bounds, proxy_hidden)
+            self.target_actor: nn.Module = relu_actor(observations, self.bounds, proxy_hidden)
         else:
             self.target_actor = copy.deepcopy(self.actor).requires_grad_(False)
         self.explorer: Any = None
@@ -147,13 +144,6 @@ class TD3(Model):
             if noise is not None:
                 actions = self.bounds.perturb(actions, self._tensor(noise))
         return actions.cpu().numpy().reshape(*np.shape(observations)[:-1], -1)
-
-    def returns(self, episodes: int, stream: Stream) -> list[float]:
-        """The returns of noise-free episodes, which start alike at every call."""
-        with ExitStack() as stack:
-            envs = [stack.enter_context(self.open_environment()) for _ in range(min(episodes, _EPISODES_AT_ONCE))]
-            starts = range(0, episodes, len(envs))
-            return [each for first in starts for each in play(self.act, envs[: episodes - first], stream, first)]
 
     def update(self, rng: np.random.Generator) -> dict[str, Tensor]:
         """One update from the replay buffer: the proxy, the critics, and at its turn the actor and the targets."""
@@ -234,7 +224,8 @@ class TD3(Model):
         if log_every and (step + 1) % log_every == 0:
             self._record({name: loss.item() for name, loss in losses.items()}, step)
         if (step + 1) % self.settings.evaluate_every == 0 or step + 1 == self.trainer.max_steps:
-            score = statistics.fmean(self.returns(self.settings.evaluation_episodes, Stream.EVALUATION))
+            returns = returns_of(self.act, self.open_environment, self.settings.evaluation_episodes, Stream.EVALUATION)
+            score = statistics.fmean(returns)
             self._record({"return": score}, step)
             self.log("return", score, prog_bar=True, logger=False)
         return {"may_be_silent": self.global_step < _SILENT_STEPS}
@@ -242,7 +233,7 @@ class TD3(Model):
     def test_step(self, batch: int, batch_idx: int) -> None:
         if not self.provenance.history:
             raise InputError("This TD3 has not been trained. Give its checkpoint as --ckpt_path.")
-        returns = self.returns(self.settings.test_episodes, Stream.TEST)
+        returns = returns_of(self.act, self.open_environment, self.settings.test_episodes, Stream.TEST)
         scores = {
             "episodes": len(returns),
             "return": statistics.fmean(returns),
@@ -280,8 +271,8 @@ class TD3(Model):
         return torch.autocast(self.device.type, enabled=False)
 
 
-class _Ticks:
-    """A loader whose batches say nothing, since the model makes its own. Lightning knows the position in it."""
+class _Ticks(PositionedByTrainer):
+    """A loader whose batches say nothing, since the model makes its own."""
 
     def __init__(self, length: int) -> None:
         self.length = length
@@ -291,12 +282,6 @@ class _Ticks:
 
     def __iter__(self) -> Iterator[int]:
         return iter(range(self.length))
-
-    def state_dict(self) -> dict[str, Any]:
-        return {}
-
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        pass
 
 
 def _checked(numbers: dict[str, Any]) -> SimpleNamespace:

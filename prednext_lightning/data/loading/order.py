@@ -57,9 +57,7 @@ def training_loader(dataset: Any, batch_size: int, trainer: Trainer | None, **op
         batch_size = len(dataset) // ranks * ranks
         log.info("There are only %d training samples, so a batch holds %d.", len(dataset), batch_size)
     order = _TrainingOrder(dataset, batch_size, trainer)
-    return _TrainingLoader(
-        dataset, batch_size=batch_size // ranks, sampler=order, **worker_options(options, training=True)
-    )
+    return _Loader(dataset, batch_size=batch_size // ranks, sampler=order, **worker_options(options, training=True))
 
 
 def evaluation_loader(dataset: Any, videos_per_batch: int, **options: Any) -> DataLoader[Any]:
@@ -97,22 +95,23 @@ class _EvaluationOrder(DistributedSampler[Visit]):
             yield Visit(place % size, padding=place >= size)
 
 
-class _Loader(DataLoader[Any]):
+class PositionedByTrainer:
+    """A loader whose position lives in the trainer. These two tell Lightning that a resume in mid-epoch is exact."""
+
+    def state_dict(self) -> dict[str, Any]:
+        return {}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        pass
+
+
+class _Loader(PositionedByTrainer, DataLoader[Any]):
     """Starts at the first `next`, since Lightning calls `iter` before it has restored a run's position."""
 
     def __iter__(self) -> Iterator[Any]:  # type: ignore[override]
         with starting_workers():
             batches = super().__iter__()
         yield from batches
-
-
-class _TrainingLoader(_Loader):
-    # The position lives in the trainer. These two tell Lightning that a resume in mid-epoch is exact.
-    def state_dict(self) -> dict[str, Any]:
-        return {}
-
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        pass
 
 
 def worker_options(given: dict[str, Any], training: bool) -> dict[str, Any]:
