@@ -2,8 +2,7 @@
 
 import itertools
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -33,21 +32,15 @@ def claim_folder(name: str) -> Path:
             return folder
 
 
-@contextmanager
-def holding(folder: Path) -> Iterator[None]:
-    """Within it, no other fit can start in the folder. The lock dies with its process."""
+def holding(folder: Path) -> AbstractContextManager[object]:
+    """Lock the folder against other fits, until the end of a `with` block. The lock dies with its process."""
     folder.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(folder / ".fit.lock", blocking=False)
     try:
-        lock.acquire()
+        return FileLock(folder / ".fit.lock", blocking=False).acquire()
     except Timeout:
         raise InputError(
             f"Another fit is running in {folder}. Give this one another --trainer.default_root_dir."
         ) from None
-    try:
-        yield
-    finally:
-        lock.release()
 
 
 def folder_of(checkpoint: str | Path | None) -> Path | None:

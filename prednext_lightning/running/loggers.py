@@ -58,19 +58,13 @@ class MetricsCsv(DeferringLogger, Logger):
     Lightning's own CSV logger would delete them all.
     """
 
+    name = version = ""
+
     def __init__(self, path: Path, first_step: int) -> None:
         super().__init__()
         self.path = path
         self.first_step: int | None = first_step
         self._columns = ["step", "epoch"]
-
-    @property
-    def name(self) -> str:
-        return ""
-
-    @property
-    def version(self) -> str:
-        return ""
 
     @property
     def save_dir(self) -> str:
