@@ -1,5 +1,7 @@
 """The colour kernel for GPUs. A program reads its frame twice, first for the mean that contrast needs."""
 
+from typing import TypeAlias
+
 import torch
 import triton
 import triton.language as tl
@@ -7,7 +9,7 @@ from torch import Tensor
 
 from prednext_lightning.video.colour.stages import GREY, MEAN, STAGES, STD
 
-Value = tl.tensor  # Triton refuses a `type` alias.
+Value: TypeAlias = tl.tensor  # noqa: UP040 (Triton refuses a `type` alias)
 
 _GREY_R, _GREY_G, _GREY_B = map(tl.constexpr, GREY)
 _MEAN, _STD, _STAGES, _BLOCK = map(tl.constexpr, (MEAN, STD, STAGES, 512))
