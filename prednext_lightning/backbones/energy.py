@@ -5,11 +5,11 @@ from contextlib import ExitStack
 from functools import partial
 from typing import Any, NamedTuple
 
-import torch
 from torch import Tensor, nn
 
 from prednext_lightning.backbones.operations import Operations, count_operations
 from prednext_lightning.neurons import named_neurons
+from prednext_lightning.neurons.unit import count_spikes
 
 # 32-bit floating point at 45 nm (Horowitz, 2014), as is usual for spiking networks.
 ACCUMULATE_JOULES = 0.9e-12
@@ -76,7 +76,7 @@ class EnergyMeter:
         self._note(dense=out.numel() * synapse.weight.shape[1:].numel())
 
     def _count_spikes(self, neuron: nn.Module, inputs: Any, spikes: Tensor) -> None:
-        self._note(spikes=int(torch.count_nonzero(spikes)), chances=spikes.numel())
+        self._note(spikes=int(count_spikes(spikes)), chances=spikes.numel())
 
     def _note(self, **counts: int) -> None:
         for name in {self._latest, ""}:

@@ -1,4 +1,4 @@
-"""Counts a network's synaptic operations. A SEW sum of n spikes costs n accumulates for each synapse that it meets."""
+"""Counts a network's synaptic operations. A level or a SEW sum of n spikes costs n accumulates at each synapse."""
 
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
+from prednext_lightning.neurons.base import MOST_LEVELS
 from prednext_lightning.neurons.norm import evaluating
 
 _aten = torch.ops.aten
@@ -19,7 +20,8 @@ _OPERANDS = {
     _aten.addmm.default: (1, 2),
     _aten.baddbmm.default: (1, 2),
 }
-_MOST_SPIKES = 64  # larger whole numbers, such as raw pixels, are taken for real values
+# A SEW ResNet-34 sums up to seven layers. Larger whole numbers, such as raw pixels, are taken for real values.
+_MOST_SPIKES = 7 * MOST_LEVELS
 
 
 class Operations(NamedTuple):

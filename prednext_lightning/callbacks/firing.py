@@ -11,7 +11,7 @@ from torch.utils.hooks import RemovableHandle
 from prednext_lightning.callbacks.steps import monitored_neurons
 from prednext_lightning.distributed import sum_across_ranks
 from prednext_lightning.errors import InputError
-from prednext_lightning.neurons import SpikeObserver
+from prednext_lightning.neurons.unit import SpikeObserver, count_spikes
 
 
 class SilentLayerWarning(UserWarning):
@@ -95,5 +95,5 @@ class _Counter(SpikeObserver):
 
     def observe(self, spikes: Tensor) -> None:
         # One time step at a time: on CUDA, counting makes an int64 copy.
-        self.counts[0] += sum(torch.count_nonzero(each) for each in spikes)
+        self.counts[0] += sum(map(count_spikes, spikes))
         self.counts[1] += spikes.numel()

@@ -1,7 +1,7 @@
 """Spiking neurons with no hidden state, BatchNorm across ranks, and the operation that fuses them."""
 
 from prednext_lightning.neurons.base import Neuron, State
-from prednext_lightning.neurons.layers import CLIF, IF, LIF, PLIF
+from prednext_lightning.neurons.layers import CLIF, IF, LIF, PLIF, RoundingIF
 from prednext_lightning.neurons.norm import BatchNorm
 from prednext_lightning.neurons.report import kernel_report
 from prednext_lightning.neurons.template import named_neurons
@@ -15,6 +15,7 @@ __all__ = [
     "Activation",
     "BatchNorm",
     "Neuron",
+    "RoundingIF",
     "SpikeObserver",
     "State",
     "conv_norm_fire",

@@ -19,6 +19,7 @@ type Surrogate = Literal["atan", "sigmoid", "rectangle"]
 
 _RULE_METHODS = frozenset({"charge", "fire", "step", "forward", "coefficients"})
 _DEFAULT_ALPHA = {"atan": 2.0, "sigmoid": 4.0, "rectangle": 1.0}
+MOST_LEVELS = 15  # the pooling kernel packs a count into four bits
 
 
 class State(NamedTuple):
@@ -39,12 +40,15 @@ class Coefficients(NamedTuple):
     threshold: float
     height: float
     width: float
+    levels: float = 1.0
+    half: float = 0.5
 
 
 class Neuron(Recorded):
     """The base of the built-in neurons. A subclass may override `charge`, `fire`, `step` or `coefficients`."""
 
     complementary = False
+    always_rounds = False
 
     def __init__(
         self,
@@ -57,6 +61,7 @@ class Neuron(Recorded):
         detach_reset: bool = True,
         surrogate: Surrogate = "atan",
         alpha: float | None = None,
+        levels: int = 1,
         step_mode: Literal["m"] = "m",
     ) -> None:
         """
@@ -69,6 +74,8 @@ class Neuron(Recorded):
             detach_reset: Whether the gradient ignores the spike's part in the reset.
             surrogate: What stands in for the spike's derivative.
             alpha: The surrogate's sharpness, as in SpikingJelly. Unset, it is the one that gives a peak of 1.
+            levels: The most spikes in one time step. Above 1, the neuron sends its membrane in thresholds, rounded,
+                and keeps the remainder; `reset` and the surrogate then do not apply.
             step_mode: Accepted for SpikingJelly's models, which pass it to their neurons.
         """
         super().__init__()
@@ -83,11 +90,13 @@ class Neuron(Recorded):
         self.self_prediction, self.detach_prediction = self_prediction, detach_prediction
         self.soft_reset, self.detach_reset = reset == "soft", detach_reset
         self.surrogate, self.alpha = surrogate, alpha or _DEFAULT_ALPHA[surrogate]
-        self.step_mode = step_mode
+        self.step_mode, self.levels = step_mode, levels
         if self_prediction:
             self.w_p = logit_parameter(tau_p)
 
     def __setattr__(self, name: str, value: Any) -> None:
+        if name == "levels":
+            _require(value in range(1, MOST_LEVELS + 1), f"levels must be from 1 to {MOST_LEVELS}, not {value}.")
         if name != "training" and name in (before := plain_attributes(self)):
             self._as_built.setdefault(name, before[name])
         super().__setattr__(name, value)
@@ -117,14 +126,17 @@ class Neuron(Recorded):
 
     @property
     def rule(self) -> recurrence.Rule:
+        rounds = self.always_rounds or self.levels > 1
         return recurrence.Rule(
-            self.soft_reset,
+            self.soft_reset or rounds,
             self.detach_reset,
             self.complementary,
             self.self_prediction,
             self.detach_prediction,
             self.surrogate == "atan",
             self.surrogate == "sigmoid",
+            rounds,
+            self.always_rounds,
         )
 
     def leakage(self) -> tuple[float | Tensor, float | Tensor, float | Tensor]:
@@ -138,7 +150,7 @@ class Neuron(Recorded):
             "sigmoid": (self.alpha / 4, 1 / self.alpha),
             "rectangle": (self.alpha, 0.5 / self.alpha),
         }[self.surrogate]
-        return Coefficients(*self.leakage(), rate, self.v_threshold, height, width)
+        return Coefficients(*self.leakage(), rate, self.v_threshold, height, width, float(self.levels))
 
     def charge(self, x: Tensor, state: State, k: Coefficients) -> Tensor:
         """The membrane after the input `x` of one time step."""
@@ -146,7 +158,7 @@ class Neuron(Recorded):
 
     def fire(self, h: Tensor, k: Coefficients) -> Tensor:
         """The spikes of the membrane `h`, with the surrogate gradient."""
-        return _Spike.apply(h - k.threshold, (0.0,) * 5 + (k.height, k.width), self.rule)
+        return _Spike.apply(recurrence.drive(h, k, self.rule), (0.0,) * 5 + k[5:], self.rule)
 
     def step(self, x: Tensor, state: State, k: Coefficients) -> tuple[Tensor, State]:
         """One time step: the spikes and the next state."""
@@ -190,8 +202,8 @@ class Neuron(Recorded):
         return out + 0 * self.w_p.to(x.dtype) if self.self_prediction and len(x) == 1 else out
 
     def extra_repr(self) -> str:
-        reset = "soft" if self.soft_reset else "hard"
-        return f"v_threshold={self.v_threshold}, reset={reset}, self_prediction={self.self_prediction}"
+        firing = f"levels={self.levels}" if self.rule.rounds else f"reset={'soft' if self.soft_reset else 'hard'}"
+        return f"v_threshold={self.v_threshold}, {firing}, self_prediction={self.self_prediction}"
 
 
 class _Spike(torch.autograd.Function):
@@ -199,7 +211,7 @@ class _Spike(torch.autograd.Function):
     def forward(ctx: Any, u: Tensor, k: tuple[float, ...], rule: recurrence.Rule) -> Tensor:
         ctx.save_for_backward(u)
         ctx.k, ctx.rule = k, rule
-        return recurrence.heaviside(u)
+        return recurrence.spikes(u, k, rule)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None]:

@@ -1,4 +1,4 @@
-"""IF, LIF, PLIF and CLIF, each with optional self-prediction."""
+"""IF, LIF, PLIF, CLIF and the neuron of converted networks, each with optional self-prediction and levels."""
 
 import math
 from typing import Any
@@ -11,6 +11,20 @@ from prednext_lightning.neurons.base import Neuron, Reset, Surrogate, fraction, 
 
 class IF(Neuron):
     """Integrate and fire: `h = v + x`."""
+
+
+class RoundingIF(Neuron):
+    """A ReLU in spikes. It rounds even with one level, and keeps at most ±θ/2, so that an old frame does not linger."""
+
+    always_rounds = True
+
+    def __init__(self, levels: int = 4, detach_reset: bool = False, **kwargs: Any) -> None:
+        """
+        Args:
+            levels: The most spikes in one time step. With 1 they are binary.
+            detach_reset: Whether the gradient ignores the spike's part in the reset.
+        """
+        super().__init__(levels=levels, detach_reset=detach_reset, **kwargs)
 
 
 class LIF(Neuron):

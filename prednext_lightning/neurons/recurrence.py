@@ -1,4 +1,4 @@
-"""The recurrence of all eight neurons and its adjoint, as plain arithmetic.
+"""The recurrence of all our neurons and its adjoint, as plain arithmetic.
 
 From `v = p = c = 0`, each time step does
 
@@ -7,16 +7,19 @@ From `v = p = c = 0`, each time step does
     p ← p + rate · (x - leak · s - p)        with self-prediction; otherwise p stays 0
     c ← c · sigmoid(leak · h) + s            in CLIF, which also takes s · sigmoid(c) from v
 
-PyTorch runs these functions on tensors; `jit.rebind` hands the same code to Numba and Triton, each with its own
-`sigmoid`, `heaviside` and `detach`. So they hold no numeric literal, which Numba would promote to float64, and
-return only at their end, as Triton asks.
+A neuron that rounds sends `s = clamp(round(h / θ), 0, levels)` instead, and may bound `v` to ±θ/2.
 
-`k` is the tuple `(keep, gain, leak, rate, threshold, height, width)`. The last two shape the surrogate.
+PyTorch runs these functions on tensors; `jit.rebind` hands the same code to Numba and Triton, each with its own
+`sigmoid`, `heaviside`, `floor`, `clamp` and `detach`. So they hold no numeric literal, which Numba would promote to
+float64, and return only at their end, as Triton asks.
+
+`k` is the tuple `(keep, gain, leak, rate, threshold, height, width, levels, half)`. `height` and `width` shape the
+surrogate, and `half` is ½.
 """
 
 from typing import Any, NamedTuple
 
-from torch import Tensor, sigmoid
+from torch import Tensor, clamp, floor, sigmoid
 
 type Value = Any  # a tensor, a Numba scalar or a Triton block
 
@@ -31,6 +34,8 @@ class Rule(NamedTuple):
     detach_prediction: bool
     atan_surrogate: bool
     sigmoid_surrogate: bool  # with neither, the rectangle
+    rounds: bool
+    bounded: bool
 
 
 def heaviside(u: Tensor) -> Tensor:
@@ -48,11 +53,24 @@ def charge(x: Value, v: Value, p: Value, k: Value, rule: Value) -> Value:
     return keep * v + gain * current
 
 
+def drive(h: Value, k: Value, rule: Value) -> Value:
+    """What decides the spikes: the membrane less the threshold or, if the neuron rounds, in thresholds."""
+    return h / k[4] if rule.rounds else h - k[4]
+
+
+def spikes(u: Value, k: Value, rule: Value) -> Value:
+    """How many spikes the drive `u` gives."""
+    levels, half = k[7], k[8]
+    return clamp(floor(u + half), half - half, levels) if rule.rounds else heaviside(u)
+
+
 def settle(x: Value, h: Value, s: Value, p: Value, c: Value, k: Value, rule: Value) -> Value:
     """The state `(v, p, c)` after the spike `s`."""
     leak, rate, threshold = k[2], k[3], k[4]
     resetting = detach(s) if rule.detach_reset else s
     v = h - resetting * threshold if rule.soft_reset else h - resetting * h
+    if rule.bounded:
+        v = clamp(v, -k[8] * threshold, k[8] * threshold)
     if rule.complementary:
         c = c * sigmoid(leak * h) + s
         v = v - resetting * sigmoid(c)
@@ -64,17 +82,18 @@ def settle(x: Value, h: Value, s: Value, p: Value, c: Value, k: Value, rule: Val
 
 def step(x: Value, v: Value, p: Value, c: Value, k: Value, rule: Value) -> Value:
     """One time step: the spike, and the next state."""
-    threshold = k[4]
     h = charge(x, v, p, k, rule)
-    s = heaviside(h - threshold)
+    s = spikes(drive(h, k, rule), k, rule)
     v, p, c = settle(x, h, s, p, c, k, rule)
     return s, v, p, c
 
 
 def slope(u: Value, k: Value, rule: Value) -> Value:
-    """The surrogate for the spike's derivative at `u = h - θ`. It peaks at `height`."""
+    """The surrogate for the spike's derivative at the drive `u`. It peaks at `height`; rounding passes straight."""
     height, width = k[5], k[6]
-    if rule.atan_surrogate:
+    if rule.rounds:
+        ds = heaviside(u) * heaviside(k[7] - u)
+    elif rule.atan_surrogate:
         ds = height * width * width / (width * width + u * u)
     elif rule.sigmoid_surrogate:
         smooth = sigmoid(u / width)
@@ -91,9 +110,13 @@ def adjoint(
     """`step` backwards: from the gradients of its results to those of `x, v, p, c, keep, gain, leak, rate`."""
     keep, gain, leak, rate, threshold = k[0], k[1], k[2], k[3], k[4]
     h = charge(x, v, p, k, rule)
-    s = heaviside(h - threshold)
+    u = drive(h, k, rule)
+    s = spikes(u, k, rule)
     g_leak = s - s
     g_rate = s - s
+    if rule.bounded:
+        remainder, bound = h - s * threshold, k[8] * threshold
+        gv *= heaviside(bound + remainder) * heaviside(bound - remainder)
 
     gh = gv if rule.soft_reset else gv - gv * s
     g_resetting = -gv * threshold if rule.soft_reset else -gv * h
@@ -117,7 +140,8 @@ def adjoint(
         if not rule.detach_prediction:
             gs -= g_error * leak
 
-    gh += gs * slope(h - threshold, k, rule)
+    gu = gs * slope(u, k, rule)
+    gh += gu / threshold if rule.rounds else gu
     gx = gh * gain
     g_gain = gh * x
     if rule.self_prediction:
@@ -127,4 +151,4 @@ def adjoint(
     return gx, gh * keep, gp, gc, gh * v, g_gain, g_leak, g_rate
 
 
-FUNCTIONS = (charge, settle, step, slope, adjoint)
+FUNCTIONS = (charge, drive, spikes, settle, step, slope, adjoint)

@@ -44,6 +44,11 @@ def named_neurons(network: nn.Module) -> dict[str, nn.Module]:
     return {specs.uncompiled(name): module for name, module in found.items()}
 
 
+def spike_levels(network: nn.Module) -> int | None:
+    """The most spikes that one of our neurons in `network` can send in a time step; None if it has none of ours."""
+    return max((each.levels for each in network.modules() if isinstance(each, Neuron)), default=None)
+
+
 def own_template(network: nn.Module, template: nn.Module | None, defaults: Mapping[str, Any]) -> nn.Module | None:
     """A copy of `template` with the network's `defaults`. The network records it, so its checkpoints spell them out."""
     template = LIF() if template is None and defaults else copy.deepcopy(template)

@@ -14,6 +14,8 @@ from prednext_lightning.neurons.kernels import ops
 from prednext_lightning.neurons.kernels.convolution import Convolution
 from prednext_lightning.neurons.norm import BatchNorm, statistics
 
+type Layer = Callable[[Tensor], Tensor]
+
 
 class Activation(NamedTuple):
     """What one layer hands to the next."""
@@ -33,9 +35,16 @@ class SpikeObserver(ABC):
         self.observe(spikes.detach())
 
 
+def count_spikes(spikes: Tensor) -> Tensor:
+    """Every spike, so that a level of n counts n. Of real values, such as a ReLU's, each one that is not 0 counts."""
+    if not spikes.is_floating_point():
+        return spikes.sum()
+    return torch.where((spikes.frac() == 0).all(), spikes.abs().sum(dtype=torch.int64), torch.count_nonzero(spikes))
+
+
 def conv_norm_fire(
     x: Activation,
-    conv: nn.Module,
+    conv: Layer,
     norm: nn.Module,
     neuron: nn.Module,
     *,
@@ -48,7 +57,7 @@ def conv_norm_fire(
 
     Args:
         x: The input, in any memory layout.
-        conv: A module over `[N, C, H, W]`.
+        conv: A module or a function over `[N, C, H, W]`.
         norm: Likewise.
         neuron: A module over `[T, B, C, H, W]`.
         before: A shortcut into the neuron.
@@ -70,14 +79,14 @@ def conv_norm_fire(
     return Activation(spikes if after is None else spikes + after.values)
 
 
-def convolve(x: Activation, conv: nn.Module) -> Tensor:
+def convolve(x: Activation, conv: Layer) -> Tensor:
     """`conv` at each time step. It keeps `x` as uint8 where it can."""
     if x.compact is None or not _is_plain(conv):
         return over_time(conv, x.values)
     return _convolve(x, cast(nn.Conv2d, conv))[0].movedim(-1, 2)
 
 
-def over_time(module: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
+def over_time(module: Layer, x: Tensor) -> Tensor:
     """`module` on `[T, B, ...]`, with time folded into the batch."""
     return module(x.flatten(0, 1)).unflatten(0, x.shape[:2])
 
@@ -94,7 +103,7 @@ def _can_fuse(norm: nn.Module, neuron: Neuron, device: torch.device) -> bool:
     return known and not is_hooked(norm) and not is_hooked(neuron) and neuron.why_unfused(device) is None
 
 
-def _is_plain(conv: nn.Module) -> bool:
+def _is_plain(conv: Layer) -> bool:
     return (
         type(conv) is nn.Conv2d
         and conv.bias is None
@@ -105,7 +114,7 @@ def _is_plain(conv: nn.Module) -> bool:
 
 
 def _fused(
-    x: Activation, conv: nn.Module, norm: Any, neuron: Neuron, *, before: Activation | None, after: Activation | None,
+    x: Activation, conv: Layer, norm: Any, neuron: Neuron, *, before: Activation | None, after: Activation | None,
     pool: bool, recompute: bool,
 ) -> Activation:  # fmt: skip
     if not _is_plain(conv):

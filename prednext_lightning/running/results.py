@@ -10,6 +10,7 @@ from prednext_lightning.data.base import clip_data
 from prednext_lightning.files import write_keeping_earlier
 from prednext_lightning.formats.run_files import RESULTS, RESULTS_VERSION
 from prednext_lightning.neurons import kernel_report
+from prednext_lightning.neurons.template import spike_levels
 from prednext_lightning.tasks.model import Model
 
 log = logging.getLogger(__name__)
@@ -28,6 +29,7 @@ class ResultsWriter(Callback):
             "model": pl_module.description(),
             "history": pl_module.provenance.history,
             "precision": pl_module.results.get("precision", trainer.precision),
+            "levels": spike_levels(pl_module),
             "kernels": kernel_report(pl_module, pl_module.device),
         }
         if (data := clip_data(trainer)) is not None:

@@ -37,7 +37,7 @@ def test_checkpoint_version_1(tmp_path):
         [-2, 1],
     )
     # The file names none of these, so changing their defaults needs a migration.
-    assert loaded.backbone.sn1.rule == (False, True, False, False, False, True, False)
+    assert loaded.backbone.sn1.rule == (False, True, False, False, False, True, False, False, False)
     assert loaded.backbone.sn1.alpha == 2
     assert (loaded.backbone.sn1.tau, loaded.backbone.sn1.v_threshold) == (3, 0.5)
     assert read_backbone(path).fingerprint() == FINGERPRINT

@@ -7,7 +7,7 @@ import torch
 import triton
 from triton.backends.compiler import GPUTarget
 
-from prednext_lightning.neurons import CLIF, LIF
+from prednext_lightning.neurons import CLIF, LIF, RoundingIF
 from prednext_lightning.neurons.kernels import cuda, ops
 from tests.neurons.support import Layers
 
@@ -35,4 +35,5 @@ for architecture in sys.argv[1:]:
         Layers(LIF(), 64, "pool")(torch.ones(2, 1, 2, 4, 4)).sum().backward()
     own = CLIF(self_prediction=True, surrogate="sigmoid")
     Layers(own, 3, "before")(torch.ones(1, 2, 2, 1, 1)).sum().backward()
+    RoundingIF()(torch.ones(2, 5, requires_grad=True)).sum().backward()
     CLIF()(torch.ones(2, 5, dtype=torch.float16, requires_grad=True)).sum().backward()

@@ -9,7 +9,17 @@ from hypothesis import strategies as st
 from torch import nn
 
 from prednext_lightning.errors import InputError
-from prednext_lightning.neurons import CLIF, IF, LIF, PLIF, Activation, BatchNorm, SpikeObserver, conv_norm_fire
+from prednext_lightning.neurons import (
+    CLIF,
+    IF,
+    LIF,
+    PLIF,
+    Activation,
+    BatchNorm,
+    RoundingIF,
+    SpikeObserver,
+    conv_norm_fire,
+)
 from tests.neurons.support import Layers, assert_fused_is_reference, assert_same, kernels, outcome, randn
 
 # Each row is a kernel to compile. Together they take every neuron and every branch of the recurrence.
@@ -22,6 +32,8 @@ VARIANTS = [
     (LIF, {"self_prediction": True}),
     (PLIF, {"self_prediction": True}),
     (CLIF, {"self_prediction": True, "reset": "hard", "detach_reset": True, "surrogate": "atan"}),
+    (PLIF, {"levels": 3, "self_prediction": True}),
+    (RoundingIF, {"levels": 2}),
 ]
 
 
@@ -35,7 +47,7 @@ VARIANTS = [
     ),
 )
 def test_a_neuron_alone(device, kind, options, shape, tau, numbers):
-    neuron = kind(**options, **numbers, **({} if kind is IF else {"tau": tau}))
+    neuron = kind(**options, **numbers, **({} if kind in (IF, RoundingIF) else {"tau": tau}))
     assert_fused_is_reference(neuron.double().to(device), (1.5 * randn(*shape) + 0.5).to(device))
 
 
@@ -52,6 +64,14 @@ def test_every_neuron_behind_batchnorm(device, kind, options):
 def test_what_follows_the_neuron(device, follow, recompute):
     layers = Layers(follow=follow, recompute=recompute).double().to(device)
     assert_fused_is_reference(layers, randn(3, 2, 2, 7, 6).to(device))
+
+
+@pytest.mark.parametrize("follow", ["pool", "before"])
+def test_the_most_levels_pass_through_uint8(device, follow):
+    layers = Layers(RoundingIF(15, v_threshold=0.1), follow=follow, recompute=True).double().to(device)
+    clips = randn(3, 2, 2, 7, 6).to(device)
+    assert layers(clips).max() == 15
+    assert_fused_is_reference(layers, clips)
 
 
 @pytest.mark.parametrize(

@@ -101,6 +101,18 @@ def heaviside(u: Value) -> Value:
     return FLOAT(1) if u >= 0 else FLOAT(0)
 
 
+def floor(x: Value) -> Value:
+    return np.floor(x)
+
+
+def clamp(x: Value, low: Value, high: Value) -> Value:
+    return low if x < low else high if x > high else x
+
+
+def _coefficients(k: Any) -> Any:
+    return k[0], k[1], k[2], k[3], k[4], k[5], k[6], k[7], k[8]
+
+
 def detach(s: Value) -> Value:
     return s
 
@@ -111,7 +123,7 @@ def sigmoid(x: Value) -> Value:
 
 def exp(x: Value) -> Value:
     """float32's `exp` as `2ⁿ exp(r)`, good to two units in the last place. A call to libm would not vectorise."""
-    x = FLOAT(-87) if x < FLOAT(-87) else FLOAT(87) if x > FLOAT(87) else x
+    x = clamp(x, FLOAT(-87), FLOAT(87))
     n = np.rint(x * FLOAT(1.4426950408889634))
     r = x - n * FLOAT(0.693359375) + n * FLOAT(2.1219444005469057e-4)  # ln 2 in two parts
     r2 = r * r  # pairs of terms, so that the products need not wait for each other
@@ -131,7 +143,7 @@ def _clear(scratch: Any) -> None:
             scratch[row, i] = 0
 
 
-HELPERS = (*FUNCTIONS, heaviside, detach, sigmoid, exp, _run, _clear)
+HELPERS = (*FUNCTIONS, heaviside, floor, clamp, detach, sigmoid, exp, _coefficients, _run, _clear)
 
 
 def _shifted_sums(part: int, start: int, stop: int, y: Any, pivots: Any, sums: Any, channels: int) -> None:
@@ -148,7 +160,7 @@ def _forward(
     part: int, start: int, stop: int, y: Any, before: Any, after: Any, out: Any, compact: Any, affine: Any,
     numbers: Any, channels: int,
 ) -> None:  # fmt: skip
-    k = numbers[0], numbers[1], numbers[2], numbers[3], numbers[4]
+    k = _coefficients(numbers)
     # One loop does it all, so that the arithmetic hides the wait for memory.
     scratch = np.empty((5, ROW), FLOAT)
     v, p, c, zeros, unwanted = scratch[0], scratch[1], scratch[2], scratch[3], scratch[4]
@@ -170,7 +182,7 @@ def _backward(
     part: int, start: int, stop: int, grad: Any, y: Any, before: Any, g: Any, affine: Any, numbers: Any, sums: Any,
     channels: int,
 ) -> None:  # fmt: skip
-    k = numbers[0], numbers[1], numbers[2], numbers[3], numbers[4], numbers[5], numbers[6]
+    k = _coefficients(numbers)
     # Rows of one array lie at known distances. LLVM then needs few checks that they do not overlap, and vectorises.
     history = np.zeros((len(y) + 1, 6, ROW), FLOAT)  # each step's x, the v, p and c before it, grad and y - mean
     scratch = np.empty((10, ROW), FLOAT)

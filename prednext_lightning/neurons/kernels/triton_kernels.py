@@ -19,6 +19,16 @@ def heaviside(u):
 
 
 @triton.jit
+def floor(x):
+    return tl.floor(x)
+
+
+@triton.jit
+def clamp(x, low, high):
+    return tl.minimum(tl.maximum(x, low), high)
+
+
+@triton.jit
 def detach(s):
     return s
 
@@ -32,6 +42,8 @@ _namespace = vars(recurrence) | {
     "tl": tl,
     "Value": tl.tensor,
     "heaviside": heaviside,
+    "floor": floor,
+    "clamp": clamp,
     "detach": detach,
     "sigmoid": sigmoid,
 }
@@ -60,7 +72,8 @@ def _store_sum(sums, line: tl.constexpr, LINES: tl.constexpr, values, channel, C
 
 @triton.jit
 def _coefficients(k):
-    return tl.load(k), tl.load(k + 1), tl.load(k + 2), tl.load(k + 3), tl.load(k + 4), tl.load(k + 5), tl.load(k + 6)
+    keep, gain, leak, rate, threshold = tl.load(k), tl.load(k + 1), tl.load(k + 2), tl.load(k + 3), tl.load(k + 4)
+    return keep, gain, leak, rate, threshold, tl.load(k + 5), tl.load(k + 6), tl.load(k + 7), tl.load(k + 8)
 
 
 @triton.jit
