@@ -5,7 +5,7 @@ data:
   hmdb51: --data HMDB51
   mini_kinetics: --data MiniKinetics
 weights:
-  imagenet: timm/resnet18.a1_in1k
+  imagenet: timm/resnet18.tv_in1k
 pretrain_on: ucf101
 finetune_on: [ucf101, hmdb51]
 rows:

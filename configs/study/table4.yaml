@@ -4,7 +4,7 @@ seeds: [0, 1, 2]
 data:
   ucf101: --data UCF101
 weights:
-  imagenet: timm/resnet18.a1_in1k
+  imagenet: timm/resnet18.tv_in1k
 start_from: imagenet
 pretrain: --config simsiam
 pretrain_on: ucf101

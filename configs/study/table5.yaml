@@ -4,7 +4,7 @@ data:
   ucf101: --data UCF101
   hmdb51: --data HMDB51
 weights:
-  imagenet: timm/resnet18.a1_in1k
+  imagenet: timm/resnet18.tv_in1k
 pretrain_on: ucf101
 retrieve_on: [ucf101, hmdb51]
 rows:

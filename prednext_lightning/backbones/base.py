@@ -10,6 +10,7 @@ from prednext_lightning import specs
 from prednext_lightning.errors import InputError
 
 VIDEO_THRESHOLD = 0.5
+MEAN, STD = 0.45, 0.225  # what normalises the frames that a backbone gets
 
 
 class Backbone(specs.Recorded):

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from prednext_lightning import specs
 from prednext_lightning.backbones.base import VIDEO_THRESHOLD, Backbone, check_clips
+from prednext_lightning.backbones.motion import Input, as_input, from_the_start, input_channels
 from prednext_lightning.errors import InputError
 from prednext_lightning.neurons import Activation, BatchNorm, Neuron, conv_norm_fire
 from prednext_lightning.neurons.template import AnyNeuron, copy_neuron, own_template
@@ -19,7 +20,7 @@ log = logging.getLogger(__name__)
 
 type Stem = Literal["standard", "imagenet", "cifar"]
 
-_BLOCKS_PER_STAGE = {18: (2, 2, 2, 2), 34: (3, 4, 6, 3)}
+BLOCKS_PER_STAGE = {18: (2, 2, 2, 2), 34: (3, 4, 6, 3)}
 
 
 class _Block(nn.Module):
@@ -27,9 +28,9 @@ class _Block(nn.Module):
 
     def __init__(self, inputs: int, outputs: int, stride: int, new_neuron: Callable[[], nn.Module]) -> None:
         super().__init__()
-        self.conv1, self.bn1, self.sn1 = _conv(inputs, outputs, 3, stride), BatchNorm(outputs), new_neuron()
-        self.conv2, self.bn2, self.sn2 = _conv(outputs, outputs, 3, 1), BatchNorm(outputs), new_neuron()
-        self.downsample = nn.Sequential(_conv(inputs, outputs, 1, 1), BatchNorm(outputs)) if stride > 1 else None
+        self.conv1, self.bn1, self.sn1 = new_conv(inputs, outputs, 3, stride), BatchNorm(outputs), new_neuron()
+        self.conv2, self.bn2, self.sn2 = new_conv(outputs, outputs, 3, 1), BatchNorm(outputs), new_neuron()
+        self.downsample = nn.Sequential(new_conv(inputs, outputs, 1, 1), BatchNorm(outputs)) if stride > 1 else None
 
 
 class SEWBlock(_Block):
@@ -44,7 +45,7 @@ class SEWBlock(_Block):
         branch = conv_norm_fire(x, self.conv1, self.bn1, self.sn1, recompute=recompute)
         if self.downsample is not None:
             conv, norm = self.downsample
-            x = conv_norm_fire(_halved(x), conv, norm, self.downsample_sn, recompute=recompute)
+            x = conv_norm_fire(halved(x), conv, norm, self.downsample_sn, recompute=recompute)
         return conv_norm_fire(branch, self.conv2, self.bn2, self.sn2, after=x, recompute=recompute)
 
 
@@ -55,7 +56,7 @@ class SpikingBlock(_Block):
         branch = conv_norm_fire(x, self.conv1, self.bn1, self.sn1, recompute=recompute)
         if self.downsample is not None:
             conv, norm = self.downsample
-            x = Activation(over_time(norm, convolve(_halved(x), conv)))
+            x = Activation(over_time(norm, convolve(halved(x), conv)))
         return conv_norm_fire(branch, self.conv2, self.bn2, self.sn2, before=x, recompute=recompute)
 
 
@@ -72,6 +73,7 @@ class ResNet(Backbone):
         recompute: bool = False,
         in_channels: int = 3,
         stem: Stem | None = None,
+        input: Input = "rgb",
     ) -> None:
         """
         Args:
@@ -83,24 +85,26 @@ class ResNet(Backbone):
             stem: "standard" and "imagenet" are a 7×7 convolution and pooling, which quarter the size. "cifar" is a
                 3×3 convolution that keeps it. A neuron's unset threshold is 0.5 with the first, which is for video,
                 and 1 with the others. Unset, it follows the starting weights or the data set.
+            input: What the network sees: the frames, each frame less the one before it, or both as channels.
         """
         super().__init__()
-        if depth not in _BLOCKS_PER_STAGE:
+        if depth not in BLOCKS_PER_STAGE:
             raise InputError(f"depth must be 18 or 34, not {depth!r}.")
         if stem not in (None, "standard", "imagenet", "cifar"):
             raise InputError(f"stem must be 'standard', 'imagenet' or 'cifar', not {stem!r}.")
         if width < 1 or in_channels < 1:
             raise InputError(f"width and in_channels must be at least 1, not {width} and {in_channels}.")
         self.in_channels, self.out_features, self.recompute = in_channels, 8 * width, recompute
-        self.stem, self._random_state = stem, torch.get_rng_state()
+        self.stem, self.input, self._random_state = stem, input, torch.get_rng_state()
         new_neuron = partial(copy_neuron, own_template(self, neuron, self.neuron_defaults), _threshold(stem))
 
         def stage(inputs: int, outputs: int, stride: int, blocks: int) -> nn.ModuleList:
             rest = (self.block(outputs, outputs, 1, new_neuron) for _ in range(blocks - 1))
             return nn.ModuleList([self.block(inputs, outputs, stride, new_neuron), *rest])
 
-        blocks = _BLOCKS_PER_STAGE[depth]
-        self.conv1 = _conv(in_channels, width, 7, 2) if stem != "cifar" else _conv(in_channels, width, 3, 1)
+        blocks = BLOCKS_PER_STAGE[depth]
+        channels = input_channels(input, in_channels)
+        self.conv1 = new_conv(channels, width, 7, 2) if stem != "cifar" else new_conv(channels, width, 3, 1)
         self.bn1, self.sn1 = BatchNorm(width), new_neuron()
         self.layer1 = stage(width, width, 1, blocks[0])
         self.layer2 = stage(width, 2 * width, 2, blocks[1])
@@ -139,11 +143,11 @@ class ResNet(Backbone):
     def forward(self, clips: Tensor) -> Tensor:
         """`[T, B, C, H, W]` to each time step's mean output over space, `[T, B, D]`."""
         check_clips(clips, self.in_channels)
-        pool = self.stem != "cifar"
-        x = conv_norm_fire(Activation(clips), self.conv1, self.bn1, self.sn1, pool=pool, recompute=self.recompute)
+        x, pool = Activation(as_input(clips, self.input)), self.stem != "cifar"
+        x = conv_norm_fire(x, self.conv1, self.bn1, self.sn1, pool=pool, recompute=self.recompute)
         for block in (*self.layer1, *self.layer2, *self.layer3, *self.layer4):
             x = block(x, self.recompute)
-        return x.values.mean((-2, -1))
+        return from_the_start(x.values.mean((-2, -1)), len(clips))
 
 
 class SEWResNet(ResNet):
@@ -162,12 +166,13 @@ def _threshold(stem: Stem | None) -> float:
     return VIDEO_THRESHOLD if stem in (None, "standard") else 1.0
 
 
-def _halved(x: Activation) -> Activation:
+def halved(x: Activation) -> Activation:
     """The stride of a 1×1 convolution, taken before it: oneDNN's own corrupts memory below 8 channels-last channels."""
     return Activation(x.values[..., ::2, ::2], None if x.compact is None else x.compact[:, :, ::2, ::2])
 
 
-def _conv(inputs: int, outputs: int, size: int, stride: int) -> nn.Conv2d:
+def new_conv(inputs: int, outputs: int, size: int, stride: int) -> nn.Conv2d:
+    """A convolution with no bias, padded to keep the size at stride 1."""
     conv = nn.Conv2d(inputs, outputs, size, stride, padding=size // 2, bias=False)
     nn.init.kaiming_normal_(conv.weight, mode="fan_out", nonlinearity="relu")
     return conv

@@ -31,7 +31,8 @@ def embed(
     """Write the feature that retrieval uses for each video, with its path, to an .npz file.
 
     Args:
-        checkpoint: Any checkpoint, or exported weights. The clip settings are its own.
+        checkpoint: Any checkpoint, or exported weights, whose clip settings apply. A ReLU ResNet, such as
+            timm/resnet18.tv_in1k, is converted on these videos.
         videos: A video, or a folder whose videos are all embedded. Unreadable ones are named and left out.
             For a model that was trained on images, they are images.
         out: The file to write.
@@ -51,7 +52,8 @@ def embed(
         model, video_feature, model.backbone.out_features, data, request, accelerator=accelerator, devices=devices
     )
     paths, left_out = np.array(found.paths, str), np.array(found.left_out, str)
-    embeddings = Embeddings(found.rows.numpy(), paths, left_out, weights, clips, found.clip)
+    calibration = model.calibration.table.numpy() if model.calibration else None
+    embeddings = Embeddings(found.rows.numpy(), paths, left_out, weights, clips, found.clip, calibration)
     if distributed.rank() == 0:
         with replacing(out) as file:
             embeddings.write(file)

@@ -36,6 +36,7 @@ def energy(
     model.require_weights()
     data = open_files(videos, model.provenance.clip, num_workers=0)
     data.setup("predict", ClipRequest(test_clips=1, clip=model.provenance.clip))
+    model.calibrate(data.sample)
     device = "cuda" if torch.cuda.is_available() else "cpu"
     meter, samples = EnergyMeter(model.backbone.to(device)), data.predict_dataloader().dataset
     count = len(data.table("test"))

@@ -34,6 +34,8 @@ class Searcher:
                 "compare. Give the checkpoint that made it, or run `prednext embed` again."
             )
         self._model = Retrieval(pretrained=checkpoint)
+        if stored.calibration is not None:
+            self._model.convert_as_before(torch.from_numpy(stored.calibration))
         self._request = ClipRequest(test_clips=stored.clips, clip=stored.clip)
         self._paths = stored.paths
         gallery = torch.from_numpy(stored.features)

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
-from copy import replace
+from copy import copy, replace
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, ClassVar
@@ -20,21 +20,25 @@ from prednext_lightning.data.index.cache import repeated_contents
 from prednext_lightning.data.index.copies import Copy, copies_across, name_copies
 from prednext_lightning.data.index.table import Table
 from prednext_lightning.data.listing.catalogue import Catalogue, Entry, Split
+from prednext_lightning.data.listing.labels import require_labels
 from prednext_lightning.data.loading.batches import evaluation_batch
-from prednext_lightning.data.loading.order import evaluation_loader, training_loader
+from prednext_lightning.data.loading.order import Visit, evaluation_loader, training_loader
 from prednext_lightning.data.loading.samples import EvaluationSamples, TrainingSamples
 from prednext_lightning.data.media import Medium
 from prednext_lightning.data.request import (
     AsksForClips,
+    Calibrates,
     ClipRequest,
     DataDescription,
     EvalBatch,
     FollowsData,
     Recipe,
+    Sample,
     TrainBatch,
 )
-from prednext_lightning.data.workers import default_workers
-from prednext_lightning.errors import NAMES_SHOWN, InputError, first_names
+from prednext_lightning.data.workers import loader_options
+from prednext_lightning.errors import NAMES_SHOWN, InputError
+from prednext_lightning.video.sampling import evenly
 
 
 class ClipDataModule[T: Table](LightningDataModule, ABC):
@@ -137,8 +141,11 @@ class ClipDataModule[T: Table](LightningDataModule, ABC):
         self.check_request()
         self.open_splits(stage)
         # Now, since callbacks are set up next, and may copy the model.
+        if isinstance(model, Calibrates):
+            model.calibrate(self.sample)
         if stage == "fit" and isinstance(model, FollowsData):
-            model.prepare_for(DataDescription(self.classes, self.channels, self.clip, self.recipe))
+            videos = len(self.video_ids("train"))
+            model.prepare_for(DataDescription(self.classes, self.channels, self.clip, self.recipe, videos))
 
     def open_splits(self, stage: str) -> None:
         """The part of `setup` that reads the data."""
@@ -181,6 +188,18 @@ class ClipDataModule[T: Table](LightningDataModule, ABC):
         videos = max(1, self.batch_size // distributed.world_size() // samples.shape[0])
         return evaluation_loader(samples, videos, **self.loader_options())
 
+    def sample(self, count: int) -> Sample:
+        """The middle clips of `count` videos spread over the set. Where it has fewer, each gives several clips."""
+        split: Split = "train" if "train" in self._tables else "test"
+        videos, data = len(self.table(split)), copy(self)
+        data.request = replace(self.request, test_clips=max(1, count // videos), test_frames=None)
+        chosen = evenly(videos, min(count, videos))
+        loaded = data.evaluation_samples(split).__getitems__([Visit(int(each), False) for each in chosen])
+        batch = self.on_after_batch_transfer(loaded)
+        if not batch["scored"].any():
+            raise InputError(f"No file of {self.root} could be read.")
+        return Sample(batch["clips"][:, batch["scored"]].flatten(1, 2), torch.as_tensor(self.video_ids(split)[chosen]))
+
     def on_after_batch_transfer(self, batch: Any, dataloader_idx: int = 0) -> Any:
         """Make a `TrainBatch` or an `EvalBatch` from a loader's batch, on the device that holds it."""
         if "bytes_refused" in batch:
@@ -220,7 +239,7 @@ class ClipDataModule[T: Table](LightningDataModule, ABC):
     def seen_in_test(self, known: NDArray[np.int64]) -> int:
         """How many test videos have an identity among `known`, but for the copies that an official split has itself."""
         ids = self.video_ids("test")
-        excused = [copy.identity for copy in self.copies if self.official]
+        excused = [each.identity for each in self.copies if self.official]
         return int((np.isin(ids, known) & ~np.isin(ids, excused)).any(axis=1).sum())
 
     def summary(self) -> dict[str, Any]:
@@ -252,20 +271,9 @@ class ClipDataModule[T: Table](LightningDataModule, ABC):
         entries, plural = catalogue.splits.get(split), self.medium.plural
         if not entries:
             raise InputError(f"{self.root} lists no {split} {plural}. --data.root should be {self.layout}.")
-        if not self.request.labelled:
-            return entries
-        if unlabelled := [entry.path for entry in entries if not entry.label and Path(entry.path).exists()]:
-            raise InputError(
-                f"This model needs labels, but {len(unlabelled)} of the {len(entries)} {split} {plural} have none: "
-                f"{first_names(unlabelled)}. Put every file in a folder named after its class, with two classes or "
-                "more. Videos can also be listed in a CSV with `path` and `label` columns."
-            )
-        if unknown := sorted({entry.label for entry in entries} - {"", *self.classes}):
+        if self.request.labelled:
             source = f"the training {plural}" if self.request.classes is None else "the checkpoint"
-            raise InputError(
-                f"The {split} {plural} have classes not among those of {source} ({first_names(self.classes)}): "
-                f"{first_names(unknown)}. Rename or remove them, or fine-tune on data that has them."
-            )
+            require_labels(entries, f"{split} {plural}", self.classes, source)
         return entries
 
     def _index(self, entries: list[Entry]) -> T:
@@ -289,13 +297,7 @@ class ClipDataModule[T: Table](LightningDataModule, ABC):
             ranks, device = distributed.world_size(), "cuda" if torch.cuda.is_available() else "cpu"
         else:
             ranks, device = self.trainer.num_devices, self.trainer.strategy.root_device.type
-        workers = default_workers(ranks, device == "cpu") if self.num_workers is None else self.num_workers
-        return {
-            "num_workers": workers,
-            "pin_memory": device == "cuda",
-            "prefetch_factor": 1 if workers >= 4 else None,  # a batch of the paper's size takes 400 MB
-            "collate_fn": dict,  # `Samples` has collated already
-        }
+        return loader_options(self.num_workers, ranks, device)
 
 
 def clip_data(trainer: Trainer | None) -> ClipDataModule[Any] | None:

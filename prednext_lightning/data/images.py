@@ -12,8 +12,9 @@ from torch import Tensor
 from prednext_lightning.data.base import ClipDataModule
 from prednext_lightning.data.index.cache import index_files
 from prednext_lightning.data.listing.catalogue import Catalogue, Entry, Split
-from prednext_lightning.data.loading.image_augmentation import ImageAugmentation, centred, seeded
+from prednext_lightning.data.loading.image_augmentation import ImageAugmentation, centred
 from prednext_lightning.data.loading.image_samples import EvaluationImages, ImageTable, TrainingImages
+from prednext_lightning.data.loading.mixing import mix
 from prednext_lightning.data.media import IMAGES
 from prednext_lightning.data.request import EvalBatch, Recipe, TrainBatch
 from prednext_lightning.errors import InputError
@@ -95,10 +96,9 @@ class ImageDataModule(ClipDataModule[ImageTable]):
         return EvaluationImages(self.table(split), self.clip["size"], split=split)
 
     def finish_training_batch(self, loaded: dict[str, Any]) -> TrainBatch:
-        with seeded(int(loaded["mixing_seed"][0])):
-            images = normalise(loaded["pixels"][:, 0])[0]
-            images, labels = self.augmentation.mix(images, loaded["labels"], len(self.classes))
-        return TrainBatch(views=[self._as_clips(images)], labels=labels)
+        settings = len(self.classes), self.augmentation.mixup, self.augmentation.cutmix, int(loaded["mixing_seed"][0])
+        images, labels = mix(normalise(loaded["pixels"][:, 0]), loaded["labels"], *settings)
+        return TrainBatch(views=[self._as_clips(images[0])], labels=labels)
 
     def finish_evaluation_batch(self, loaded: dict[str, Any]) -> EvalBatch:
         batch = super().finish_evaluation_batch(loaded)

@@ -7,7 +7,6 @@ from PIL import Image, ImageDraw, ImageFont
 from torch import Tensor
 
 from prednext_lightning.data.index.table import VideoTable
-from prednext_lightning.data.loading.batches import training_batch
 from prednext_lightning.data.loading.order import Draw
 from prednext_lightning.data.loading.video_samples import TrainingClips
 from prednext_lightning.data.request import ClipRequest
@@ -39,7 +38,7 @@ def draw_clips(data: VideoDataModule, table: VideoTable, classes: list[str]) -> 
         pen.text((_GAP, top + 8), caption.encode(errors="replace").decode(), "black", font)
         if loaded["failed"][0]:
             continue
-        batch = training_batch(loaded, clip.frames)
+        batch = data.finish_training_batch(loaded)
         for side, views in enumerate((batch["views"], batch["next_views"])):
             for view, frames in enumerate(views):
                 for column, step in enumerate(steps):

@@ -1,8 +1,8 @@
 """What a data module tells a model, what the model asks for, and the batches that it gets."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NotRequired, Protocol, TypedDict, runtime_checkable
+from typing import Any, NamedTuple, NotRequired, Protocol, TypedDict, runtime_checkable
 
 from torch import Tensor
 
@@ -27,6 +27,7 @@ class DataDescription:
     channels: int = 3
     clip: Mapping[str, Any] | None = None
     recipe: Recipe = Recipe()
+    videos: int | None = None
 
 
 @dataclass(frozen=True)
@@ -71,12 +72,26 @@ class FollowsData(Protocol):
     def prepare_for(self, data: DataDescription) -> None: ...
 
 
+class Sample(NamedTuple):
+    """A few clips of the training videos, or of all where none are for training."""
+
+    clips: Tensor  # [T, B, C, H, W]
+    video_ids: Tensor  # the identities of their videos
+
+
+@runtime_checkable
+class Calibrates(Protocol):
+    """A model that may need to see some clips before it runs. `draw` gives about as many as it is asked for."""
+
+    def calibrate(self, draw: Callable[[int], Sample]) -> None: ...
+
+
 class TrainBatch(TypedDict):
     """This rank's share of a training batch, normalised and on the device."""
 
     views: list[Tensor]  # each [T, B, 3, H, W]
     next_views: NotRequired[list[Tensor]]  # each view's next clip, augmented as that view is
-    labels: Tensor  # [B], -1 where a video has none; or [B, classes], each class's share in a mixed image
+    labels: Tensor  # [B], -1 where a video has none; or [B, classes], each class's share in a mixed clip
 
 
 class EvalBatch(TypedDict):

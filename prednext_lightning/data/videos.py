@@ -13,6 +13,7 @@ from prednext_lightning.data.base import ClipDataModule
 from prednext_lightning.data.index import bad_files
 from prednext_lightning.data.index.table import VideoTable
 from prednext_lightning.data.listing.catalogue import Catalogue, Entry, Split
+from prednext_lightning.data.listing.shares import Shares
 from prednext_lightning.data.loading.batches import training_batch
 from prednext_lightning.data.loading.video_samples import EvaluationClips, TrainingClips
 from prednext_lightning.data.media import VIDEOS
@@ -42,6 +43,10 @@ class VideoDataModule(ClipDataModule[VideoTable]):
         augmentation: How training views are made.
         clips_per_video: Training samples drawn from each video in an epoch.
         skip_bad_files: Go on however many listed videos are missing or unreadable. Results count them.
+        tuning_share: Hold this share of each class's training recordings out, and score them in place of the
+            validation and test videos. Choose your settings on these.
+        label_share: A model that needs labels gets only this share of each class's training recordings.
+        share_seed: Draws those two shares.
     """
 
     medium = VIDEOS
@@ -60,17 +65,21 @@ class VideoDataModule(ClipDataModule[VideoTable]):
         augmentation: Augmentation = _PAPER_AUGMENTATION,
         clips_per_video: int = 1,
         skip_bad_files: bool = False,
+        tuning_share: float = 0.0,
+        label_share: float = 1.0,
+        share_seed: int = 0,
     ) -> None:
         if clips_per_video < 1:
             raise InputError(f"--data.clips_per_video must be at least 1, not {clips_per_video}.")
         self.frames, self.stride, self.size, self.fps = frames, stride, size, fps
         self.backend = backend
         self.clips_per_video = clips_per_video
+        self.shares = Shares(tuning_share, label_share, share_seed)
         super().__init__(root, batch_size, num_workers, augmentation, skip_bad_files)
 
     def catalogue(self) -> Catalogue:
         require_backend(self.backend)
-        return super().catalogue()
+        return self.shares.of(super().catalogue(), self.repeated_contents, self.request.labelled)
 
     def check_request(self) -> None:
         if self.request.next_clip_gap is not None:
@@ -92,7 +101,7 @@ class VideoDataModule(ClipDataModule[VideoTable]):
         return EvaluationClips(self.table(split), ClipSettings(**self.clip), self.request, self.backend, split=split)
 
     def finish_training_batch(self, loaded: dict[str, Any]) -> TrainBatch:
-        return training_batch(loaded, self.clip["frames"])
+        return training_batch(loaded, self.clip["frames"], self.augmentation, len(self.classes))
 
     def still(self, split: Split, index: int, size: int) -> NDArray[np.uint8]:
         video = self.table(split).video(index, None)

@@ -27,6 +27,17 @@ def default_workers(ranks_on_node: int, on_cpu: bool) -> int:
     return max(0, min(cores // 4 if on_cpu else cores - 1, _MOST_WORKERS))
 
 
+def loader_options(workers: int | None, ranks_on_node: int, device: str) -> dict[str, Any]:
+    """A `DataLoader`'s workers and memory, for this type of device."""
+    workers = default_workers(ranks_on_node, device == "cpu") if workers is None else workers
+    return {
+        "num_workers": workers,
+        "pin_memory": device == "cuda",
+        "prefetch_factor": 1 if workers >= 4 else None,  # a batch of the paper's size takes 400 MB
+        "collate_fn": dict,  # `Samples` has collated already
+    }
+
+
 def start_method() -> str:
     """Fork, on Linux: under Python's own forkserver each worker imports torch and runs the user's script again."""
     return "fork" if sys.platform == "linux" and multiprocessing.get_start_method(True) != "spawn" else "spawn"

@@ -13,7 +13,7 @@ from prednext_lightning import __version__
 from prednext_lightning.errors import InputError
 from prednext_lightning.files import check_version
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 @dataclass
@@ -27,6 +27,7 @@ class Embeddings:
         weights: The fingerprint of the backbone that made the features.
         clips: How many clips of each video were averaged.
         clip: Their frames, stride, size and fps.
+        calibration: If those were ReLU weights, the table that converted them. Version 1 has none.
     """
 
     features: NDArray[np.float32]
@@ -35,11 +36,14 @@ class Embeddings:
     weights: str
     clips: int
     clip: dict[str, Any]
+    calibration: NDArray[np.float32] | None = None
 
     def write(self, file: BinaryIO) -> None:
         """Store the arrays under their names, and the rest as JSON under `settings`."""
         settings = {"release": __version__, "weights": self.weights, "clips": self.clips, "clip": self.clip}
         arrays = {"features": self.features, "paths": self.paths, "left_out": self.left_out}
+        if self.calibration is not None:
+            arrays["calibration"] = self.calibration
         np.savez(file, allow_pickle=False, format_version=FORMAT_VERSION, settings=json.dumps(settings), **arrays)
 
     @classmethod
@@ -52,7 +56,7 @@ class Embeddings:
                 settings = json.loads(file["settings"].item())
                 check_version(file["format_version"].item(), FORMAT_VERSION, path)
                 arrays = file["features"], file["paths"], file["left_out"]
-                return cls(*arrays, settings["weights"], settings["clips"], settings["clip"])
+                return cls(*arrays, settings["weights"], settings["clips"], settings["clip"], file.get("calibration"))
         except InputError:
             raise
         except (KeyError, ValueError, TypeError, EOFError, zipfile.BadZipFile) as error:

@@ -25,6 +25,10 @@ class SavedBackbone:
         """Copy exactly these weights into `backbone`, or name the keys that do not fit."""
         load_weights(backbone, self.weights, self.source)
 
+    def needs_calibration(self, backbone: nn.Module) -> bool:
+        """Whether these weights, once in `backbone`, mean nothing until they are converted."""
+        return False
+
     def fingerprint(self) -> str:
         """A digest of the description and the weights, the same for a checkpoint and its export.
 

@@ -3,11 +3,13 @@
 import re
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import safetensors.torch
-from torch import nn
+from torch import Tensor, nn
 
 from prednext_lightning import specs
+from prednext_lightning.backbones.conversion import calibrate
 from prednext_lightning.errors import InputError
 from prednext_lightning.formats.checkpoints import KEY, Checkpoint, read_torch_file
 from prednext_lightning.formats.exports import read_export
@@ -17,16 +19,23 @@ from prednext_lightning.formats.saved_backbone import SavedBackbone
 _FILE_SUFFIXES = (".ckpt", ".pt", ".pth", ".bin", ".safetensors", ".tar")
 
 
-def load_backbone(path: str | Path) -> nn.Module:
-    """The backbone of a checkpoint, an export or a ResNet's state dict: on the CPU, in evaluation mode."""
+def load_backbone(path: str | Path, clips: Tensor | None = None, **arguments: Any) -> nn.Module:
+    """The backbone of a checkpoint, an export or a ResNet's state dict: on the CPU, in evaluation mode.
+
+    A ReLU network is converted on `clips`, `[T, B, C, H, W]`. `arguments` replace the backbone's saved ones.
+    """
     saved = read_backbone(path)
-    backbone = specs.build(saved.spec)
+    backbone = specs.build(saved.spec, **arguments)
     saved.load_into(backbone)
+    if saved.needs_calibration(backbone):
+        if clips is None:
+            raise InputError(f"{path} was trained with ReLU. Give some of your own `clips` to convert it on.")
+        calibrate(backbone, clips)
     return backbone.eval()
 
 
 def read_backbone(source: str | Path) -> SavedBackbone:
-    """The backbone in a file, or in a model of the Hugging Face hub such as `timm/resnet18.a1_in1k`."""
+    """The backbone in a file, or in a model of the Hugging Face hub such as `timm/resnet18.tv_in1k`."""
     name = str(source)
     path = _download(name) if _is_hub_name(name) else Path(source)
     if path.is_file() and _is_safetensors(path):

@@ -4,6 +4,8 @@ from prednext_lightning.neurons.norm import frozen_statistics
 from prednext_lightning.pretrain.barlow_twins import BarlowTwins
 from prednext_lightning.pretrain.base import Objective
 from prednext_lightning.pretrain.byol import BYOL
+from prednext_lightning.pretrain.distil import Distil
+from prednext_lightning.pretrain.distillation import Distillation
 from prednext_lightning.pretrain.forced_consistency import ForcedConsistency
 from prednext_lightning.pretrain.moco import MoCo
 from prednext_lightning.pretrain.prednext import PredNext
@@ -15,6 +17,8 @@ __all__ = [
     "BYOL",
     "AuxiliaryLoss",
     "BarlowTwins",
+    "Distil",
+    "Distillation",
     "Encoding",
     "ForcedConsistency",
     "MoCo",

@@ -16,6 +16,11 @@ from prednext_lightning.tasks.optimisation import Optimisation
 from prednext_lightning.tasks.task import AnyBackbone
 from prednext_lightning.tasks.trainable import Trainable
 
+NO_CLASSES = (
+    "{} has no classes to test. Score its checkpoint with `prednext test --model Retrieval --model.pretrained CKPT`, "
+    "or fine-tune it."
+)
+
 
 class Objective(Trainable):
     """Learn from two augmented views of each clip. A subclass picks its projector and writes `objective`.
@@ -52,8 +57,8 @@ class Objective(Trainable):
 
     def forward(self, clips: Tensor) -> Encoding:
         """The features and projections of clips `[T, B, C, H, W]`."""
-        features = self.features(clips)
-        return Encoding(at_least_float32(features), at_least_float32(self.projector(features)), clips)
+        encoding = self.encode(clips)
+        return encoding._replace(projections=at_least_float32(self.projector(encoding.features)))
 
     def losses(self, batch: TrainBatch) -> tuple[dict[str, Tensor], list[Encoding]]:
         """A batch's "loss" with its parts, and both views' encodings. It needs no Trainer."""
@@ -65,16 +70,13 @@ class Objective(Trainable):
     def training_step(self, batch: TrainBatch, batch_idx: int) -> dict[str, Any]:
         losses, views = self.losses(batch)
         self.log_losses(losses)
-        features, projections, _ = views[0]
+        features, projections, *_ = views[0]
         return {"loss": losses["loss"], "features": features.detach(), "projections": projections.detach()}
 
     @override
     def clip_request(self, stage: str) -> ClipRequest:
         if stage != TrainerFn.FITTING:
-            raise InputError(
-                f"{type(self).__name__} has no classes to test. Score its checkpoint with "
-                "`prednext test --model Retrieval --model.pretrained CKPT`, or fine-tune it."
-            )
+            raise InputError(NO_CLASSES.format(type(self).__name__))
         return ClipRequest(views=2, colour=True, next_clip_gap=self.next_clip_gap, clip=self.clip_defaults(stage))
 
     @override

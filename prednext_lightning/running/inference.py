@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from lightning.pytorch import LightningModule
 from torch import Tensor
 
-from prednext_lightning.data.request import ClipRequest, EvalBatch
+from prednext_lightning.data.request import ClipRequest, EvalBatch, Sample
 from prednext_lightning.data.sets.every_file import EveryFile, EveryImage, EveryVideo
 from prednext_lightning.errors import InputError
 from prednext_lightning.metrics.neighbours import FeatureBank
@@ -56,6 +56,9 @@ class _Rows(LightningModule):
 
     def clip_request(self, stage: str) -> ClipRequest:
         return self.request
+
+    def calibrate(self, draw: Callable[[int], Sample]) -> None:
+        self.model.calibrate(draw)
 
     def on_predict_start(self) -> None:
         loader: Any = self.trainer.predict_dataloaders

@@ -13,13 +13,14 @@ from torch import Tensor, nn
 from prednext_lightning import specs
 from prednext_lightning.backbones.base import Backbone
 from prednext_lightning.backbones.cifar import VotingHead
+from prednext_lightning.backbones.two_stream import StreamHeads
 from prednext_lightning.data.request import ClipRequest, DataDescription, EvalBatch, Recipe, TrainBatch
 from prednext_lightning.errors import InputError
 from prednext_lightning.formats.checkpoints import Provenance
 from prednext_lightning.metrics.hit_rates import HitRates
 from prednext_lightning.metrics.similarity import at_least_float32
 from prednext_lightning.neurons.norm import evaluating
-from prednext_lightning.tasks.auxiliary import AuxiliaryLoss, Encoding
+from prednext_lightning.tasks.auxiliary import AuxiliaryLoss
 from prednext_lightning.tasks.optimisation import Optimisation
 from prednext_lightning.tasks.task import AnyBackbone
 from prednext_lightning.tasks.trainable import Trainable
@@ -44,6 +45,8 @@ class Finetune(Trainable):
         sgd_momentum: SGD's momentum. Unset, it is 0.9.
         label_smoothing: The share of each label that is spread over all classes. Unset, it is 0.1 on images, else 0.
         auxiliary: A loss that joins the cross-entropy, or a list of them. Each gets the result of the one before.
+        layer_decay: Each layer's learning rate is this share of the next one's, from the head down.
+        backbone_lr_share: The backbone's learning rates are this share of what they would otherwise be.
     """
 
     def __init__(
@@ -60,6 +63,8 @@ class Finetune(Trainable):
         sgd_momentum: float | None = None,
         label_smoothing: float | None = None,
         auxiliary: AuxiliaryLoss | list[AuxiliaryLoss] | None = None,
+        layer_decay: float = 1.0,
+        backbone_lr_share: float = 1.0,
     ) -> None:
         if test_clips < 1:
             raise InputError(f"test_clips must be at least 1, not {test_clips}.")
@@ -67,7 +72,11 @@ class Finetune(Trainable):
             raise InputError(f"optimizer must be adamw or sgd, not {optimizer!r}.")
         if not 0 <= (label_smoothing or 0) < 1:
             raise InputError(f"label_smoothing must be from 0 to below 1, not {label_smoothing}.")
-        super().__init__(backbone, pretrained, Optimisation(lr or 0.0, weight_decay, warmup, sgd_momentum))
+        super().__init__(
+            backbone,
+            pretrained,
+            Optimisation(lr or 0.0, weight_decay, warmup, sgd_momentum, layer_decay, backbone_lr_share),
+        )
         self.linear_probe, self.test_clips, self.allow_seen_videos = linear_probe, test_clips, allow_seen_videos
         self.optimizer, self.sgd_momentum, self.label_smoothing = optimizer, sgd_momentum, label_smoothing
         self.lr_is_given = lr is not None
@@ -149,11 +158,12 @@ class Finetune(Trainable):
 
     def training_step(self, batch: TrainBatch, batch_idx: int) -> dict[str, Any]:
         with evaluating(self.backbone) if self.linear_probe else nullcontext():
-            views, next_views = self.encode_views(batch, self._encode)
+            views, next_views = self.encode_views(batch, self.encode)
         logits, labels = self._classify(views[0].features), batch["labels"]
-        loss = F.cross_entropy(logits, labels, label_smoothing=self._smoothing)
+        streams = self.head.apart(views[0].features.mean(dim=0)) if isinstance(self.head, StreamHeads) else [logits]
+        loss = torch.stack([F.cross_entropy(each, labels, label_smoothing=self._smoothing) for each in streams]).mean()
         losses = self.with_auxiliary(loss, views, next_views) | ({"objective_loss": loss} if self.auxiliary else {})
-        # A mixed image counts as one of the class that has the larger share in it.
+        # A mixed clip counts as one of the class that has the larger share in it.
         right = logits.argmax(dim=1) == (labels.argmax(dim=1) if labels.ndim > 1 else labels)
         self.log_losses(losses | {"train_top1": right.to(loss.dtype).mean()})
         return {"loss": losses["loss"], "features": views[0].features.detach()}
@@ -194,10 +204,6 @@ class Finetune(Trainable):
         with torch.autocast(features.device.type, enabled=False):
             features = at_least_float32(features)
             return self.head(features if isinstance(self.head, VotingHead) else features.mean(dim=0))
-
-    def _encode(self, clips: Tensor) -> Encoding:
-        features = at_least_float32(self.features(clips))
-        return Encoding(features, features, clips)
 
     def _follow(self, recipe: Recipe) -> None:
         """Fill in what the user left unset."""

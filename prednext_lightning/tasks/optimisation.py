@@ -10,7 +10,11 @@ from torch import nn
 from torch.optim.lr_scheduler import LRScheduler
 from torch.optim.swa_utils import get_ema_multi_avg_fn
 
+from prednext_lightning.backbones.two_stream import TwoStream
 from prednext_lightning.errors import InputError
+from prednext_lightning.specs import unwrapped
+
+_SHARES = ("layer_decay", "backbone_lr_share")
 
 
 @dataclass(frozen=True)
@@ -24,6 +28,8 @@ class Optimisation:
     weight_decay: float
     warmup: float
     sgd_momentum: float | None = None
+    layer_decay: float = 1.0
+    backbone_lr_share: float = 1.0
 
     def __post_init__(self) -> None:
         if not (self.lr >= 0 and self.weight_decay >= 0):
@@ -32,12 +38,15 @@ class Optimisation:
             raise InputError(f"warmup is a share of all steps, from 0 to below 1, not {self.warmup}.")
         if not 0 <= (self.sgd_momentum or 0) < 1:
             raise InputError(f"sgd_momentum must be from 0 to below 1, not {self.sgd_momentum}.")
+        for name in _SHARES:
+            if not 0 < vars(self)[name] <= 1:
+                raise InputError(f"{name} must be above 0 and at most 1, not {vars(self)[name]}.")
 
     def as_plain(self) -> dict[str, float]:
         """The settings that apply."""
-        return {name: value for name, value in asdict(self).items() if value is not None}
+        return {name: value for name, value in asdict(self).items() if value != (1 if name in _SHARES else None)}
 
-    def configure(self, model: nn.Module, total_steps: float, clips: bool = False) -> OptimizerLRSchedulerConfig:
+    def configure(self, model: Any, total_steps: float, clips: bool = False) -> OptimizerLRSchedulerConfig:
         """What `configure_optimizers` returns. Biases, BatchNorm and time constants take no weight decay.
 
         `clips` says that the gradients will be clipped, which Lightning's mixed precision refuses a fused optimiser.
@@ -45,9 +54,15 @@ class Optimisation:
         if not 0 <= total_steps < math.inf:
             raise InputError("The cosine schedule needs an end. Set --trainer.max_epochs or --trainer.max_steps.")
         trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
+        depths = layer_depths(model.backbone) if self.layer_decay * self.backbone_lr_share < 1 else {}
         groups = [
-            {"params": [parameter for parameter in trained if parameter.ndim > 1], "weight_decay": self.weight_decay},
-            {"params": [parameter for parameter in trained if parameter.ndim <= 1], "weight_decay": 0.0},
+            {
+                "params": [each for each in trained if depths.get(each, 0) == depth and (each.ndim > 1) == decays],
+                "weight_decay": self.weight_decay * decays,
+                "lr_share": self.backbone_lr_share * self.layer_decay**depth if depth else 1.0,
+            }
+            for depth in sorted({0, *depths.values()})
+            for decays in (True, False)
         ]
         optimizer: torch.optim.Optimizer
         if self.sgd_momentum is None:
@@ -74,12 +89,27 @@ class _Schedule(LRScheduler):
     @override
     def get_lr(self) -> list[Any]:
         rate, own = self.model.lr * warmup_cosine(self.last_epoch, self.total_steps, self.warmup), len(self.base_lrs)
-        return [rate] * own + [group["lr"] for group in self.optimizer.param_groups[own:]]
+        groups = self.optimizer.param_groups
+        return [rate * group.get("lr_share", 1) for group in groups[:own]] + [group["lr"] for group in groups[own:]]
 
     @override
     def state_dict(self) -> dict[str, Any]:
         """Not the length, which a resumed run may raise."""
         return {name: value for name, value in super().state_dict().items() if name not in ("model", "total_steps")}
+
+
+def layer_depths(backbone: nn.Module) -> dict[nn.Parameter, int]:
+    """How many layers lie between each parameter and the head. A layer is a submodule, or an item of a list of them."""
+    if isinstance(backbone := unwrapped(backbone), TwoStream):
+        return layer_depths(backbone.appearance) | layer_depths(backbone.motion)
+    layers: list[list[nn.Parameter]] = []
+    for child in backbone.children():
+        for part in child if isinstance(child, nn.ModuleList | nn.Sequential) else [child]:
+            parameters = list(part.parameters())
+            if any(each.ndim > 1 for each in parameters) or not layers:
+                layers.append([])
+            layers[-1] += parameters  # A BatchNorm or a neuron goes with the layer before it.
+    return {each: len(layers) - place for place, layer in enumerate(layers) for each in layer}
 
 
 def move_average(average: nn.Module, online: nn.Module, keep: float) -> None:

@@ -2,27 +2,33 @@
 
 import logging
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from copy import replace
 from pathlib import Path
 from typing import Any, override
 
 import numpy as np
+import torch
 from lightning.pytorch.trainer.states import TrainerFn
 from torch import Tensor, nn
 
 from prednext_lightning import specs
+from prednext_lightning.backbones import conversion
 from prednext_lightning.backbones.base import Backbone
+from prednext_lightning.backbones.conversion import Calibration
+from prednext_lightning.backbones.converted import ConvertedResNet
 from prednext_lightning.backbones.resnet import ResNet, SEWResNet
 from prednext_lightning.data.base import clip_data
 from prednext_lightning.data.media import VIDEOS
-from prednext_lightning.data.request import ClipRequest, DataDescription, EvalBatch
+from prednext_lightning.data.request import ClipRequest, DataDescription, EvalBatch, Sample
 from prednext_lightning.errors import InputError, printable
 from prednext_lightning.formats.checkpoints import Checkpoint, Provenance
+from prednext_lightning.formats.outside import OutsideBackbone
 from prednext_lightning.formats.saved_backbone import SavedBackbone
 from prednext_lightning.formats.sources import is_available, read_backbone
 from prednext_lightning.metrics.hit_rates import HitRates
 from prednext_lightning.metrics.similarity import at_least_float32
+from prednext_lightning.neurons.template import spike_levels
 from prednext_lightning.tasks.model import Model
 
 type AnyBackbone = SEWResNet | Backbone | nn.Module  # On the command line, options with no class go to the first.
@@ -37,13 +43,15 @@ class Task(Model):
         backbone: Maps clips `[T, B, C, H, W]` to features `[T, B, D]`, and has `out_features = D`. Unset, it is the
             network saved in `pretrained`, or else a SEW ResNet-18.
         pretrained: A checkpoint, exported weights, a ResNet's state dict or its name on the Hugging Face hub, which
-            the backbone starts from. A checkpoint of this model no longer needs it.
+            the backbone starts from. ReLU weights are converted on the training clips. A checkpoint of this
+            model no longer needs it.
     """
 
     def __init__(self, backbone: AnyBackbone | None = None, pretrained: str | Path | None = None) -> None:
         super().__init__()
         self.pretrained = pretrained
-        self._backbone_is_given = backbone is not None
+        self._backbone_is_given, self._awaits_calibration = backbone is not None, False
+        self.calibration: Calibration | None = None
         # A missing file is no error yet: a resumed run does not need it.
         self._awaits_weights = pretrained is not None and not is_available(pretrained)
         source = None if pretrained is None or self._awaits_weights else read_backbone(pretrained)
@@ -62,10 +70,35 @@ class Task(Model):
     def prepare_for(self, data: DataDescription) -> None:
         """Build all that depends on the training data. Our data modules call it before any callback sees the model."""
         network = specs.unwrapped(self.backbone)
-        if isinstance(network, ResNet) and network.in_channels != data.channels:
+        if isinstance(network, ResNet | ConvertedResNet) and network.in_channels != data.channels:
             raise InputError(f"The frames have {data.channels} channels. Give the ResNet in_channels={data.channels}.")
         self._settle_stem({"stem": data.recipe.stem})
         self.provenance = replace(self.provenance, clip=dict(data.clip) if data.clip else None)
+
+    def calibrate(self, draw: Callable[[int], Sample]) -> None:
+        """Convert ReLU weights on some clips, if the backbone holds any. Our data modules call it in their `setup`."""
+        if not self._awaits_calibration:
+            return
+        sample, network = draw(conversion.CLIPS), self.backbone
+        self.calibration, self._awaits_calibration = conversion.calibrate(network, sample.clips), False
+        self.replace_backbone(self.backbone)
+        found = {
+            "levels": spike_levels(network),
+            "clips": sample.clips.shape[1],
+            "cosine": round(self.calibration.cosine, 4),
+        }
+        log.info(
+            "Converted to spikes (levels: %(levels)d) on %(clips)d clips. The centred cosine between its features "
+            "and the ReLU network's is %(cosine).2f.",
+            found,
+        )
+        trained_on = torch.cat([self.provenance.trained_on, sample.video_ids.flatten()]).unique()
+        self.provenance = Provenance(trained_on=trained_on, history=[self.provenance.history[0] | {"converted": found}])
+
+    def convert_as_before(self, table: Tensor) -> None:
+        """Convert ReLU weights as an earlier `calibration` of them did."""
+        conversion.convert_as_before(self.backbone, table)
+        self._awaits_calibration = False
 
     def clip_defaults(self, stage: str) -> Mapping[str, Any] | None:
         """The clip settings that replace the data set's recipe: a checkpoint's in evaluation, or a backbone's own."""
@@ -75,6 +108,7 @@ class Task(Model):
     def features(self, clips: Tensor) -> Tensor:
         """The backbone's output `[T, B, D]` for clips `[T, B, C, H, W]`."""
         self.require_weights()
+        self.require_conversion()
         return self.backbone(clips)
 
     def clip_features(self, batch: EvalBatch) -> Tensor:
@@ -87,6 +121,14 @@ class Task(Model):
         if self._awaits_weights:
             raise InputError(
                 f"pretrained: there is no file at {self.pretrained}. A run keeps its own in checkpoints/last.ckpt."
+            )
+
+    def require_conversion(self) -> None:
+        """Fail while the neurons have a ReLU network's weights."""
+        if self._awaits_calibration:
+            raise InputError(
+                f"{self.pretrained} was trained with ReLU, and needs clips to be converted on. Give the trainer one of "
+                "our data modules, or build the backbone with load_backbone(name, clips)."
             )
 
     @override
@@ -104,17 +146,18 @@ class Task(Model):
         is_open = not self._backbone_is_given and (self._awaits_weights or not resuming)
         if is_open and specs.describe(self.backbone) != checkpoint.backbone:
             self.replace_backbone(specs.build(checkpoint.backbone_spec).to(self.dtype))
-        self._awaits_weights = False
+        self._awaits_weights = self._awaits_calibration = False
 
     @override
     def take_provenance(self, provenance: Provenance) -> None:
         super().take_provenance(provenance)
+        self._awaits_calibration &= not any("converted" in each for each in provenance.history)
         for training in provenance.history[-1:]:
             if backbone := training.get("model", {}).get("init_args", {}).get("backbone"):
                 self._settle_stem(backbone["init_args"])
 
     def replace_backbone(self, backbone: nn.Module) -> None:
-        """Take the backbone that a checkpoint describes, in place of the default one."""
+        """Take the backbone that a checkpoint describes, or the same one once it is converted."""
         self.backbone = backbone
 
     @override
@@ -172,6 +215,8 @@ class Task(Model):
     def _start_from(self, source: SavedBackbone) -> None:
         self._settle_stem(source.spec["init_args"])
         source.load_into(self.backbone)
+        self._awaits_calibration = source.needs_calibration(self.backbone)
         self.provenance = replace(source.provenance, classes=[])
         for name, saved, given in specs.differences(source.spec, specs.describe(self.backbone), "backbone"):
-            log.info("%s is %s, as given; it was %s in %s.", name, given, saved, self.pretrained)
+            if not isinstance(source, OutsideBackbone):  # Such a file names no settings.
+                log.info("%s is %s, as given; it was %s in %s.", name, given, saved, self.pretrained)

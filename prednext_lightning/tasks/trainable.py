@@ -17,10 +17,12 @@ from torch import Tensor, nn
 from torchmetrics import MeanMetric
 
 from prednext_lightning import distributed, specs
+from prednext_lightning.backbones.converted import ConvertedResNet
 from prednext_lightning.data.loading.order import run_seed
 from prednext_lightning.data.request import TrainBatch
 from prednext_lightning.errors import InputError, TrainingError
 from prednext_lightning.formats.checkpoints import Checkpoint
+from prednext_lightning.metrics.similarity import at_least_float32
 from prednext_lightning.neurons.foreign import synchronise_norms
 from prednext_lightning.neurons.norm import frozen_statistics
 from prednext_lightning.tasks.auxiliary import AuxiliaryLoss, Encoding
@@ -60,6 +62,17 @@ class Trainable(Task):
         if len(gaps) > 1:
             raise InputError(f"The auxiliary losses share one next clip, but ask for the gaps {sorted(gaps)}.")
         self.next_clip_gap: int | None = min(gaps, default=None)
+
+    def encode(self, clips: Tensor) -> Encoding:
+        """The backbone's part of an encoding, in float32 or wider. Its projections are the features."""
+        maps: list[Tensor] = []
+        network = specs.unwrapped(self.backbone)
+        if isinstance(network, ConvertedResNet) and any(each.needs_maps for each in self.auxiliary):
+            self.require_conversion()
+            features, maps = network.features_and_maps(clips)
+        else:
+            features = self.features(clips)
+        return Encoding(features := at_least_float32(features), features, clips, maps)
 
     def encode_views(self, batch: TrainBatch, encode: Callable[[Tensor], Encoding]) -> Sequence[list[Encoding]]:
         """The encodings of a batch's views, and of their next clips, which leave no trace in the model."""
@@ -122,6 +135,8 @@ class Trainable(Task):
     def on_fit_start(self) -> None:
         if distributed.world_size() > 1:
             synchronise_norms(self)  # A user's own backbone or head may hold torch's.
+        for each in self.auxiliary:
+            each.on_fit_start(self.provenance.history)
 
     def on_train_batch_start(self, batch: Any, batch_idx: int) -> None:
         if not isinstance(batch, Mapping):

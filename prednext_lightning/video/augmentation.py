@@ -31,7 +31,7 @@ class Colour(NamedTuple):
 
 @dataclass(frozen=True)
 class Augmentation:
-    """How training views are made. Fine-tuning uses only the crop and the flip.
+    """How training views are made. Fine-tuning leaves out jitter, grey and blur, and only fine-tuning mixes.
 
     Args:
         crop_area: Least and greatest share of the frame that a crop covers.
@@ -46,6 +46,9 @@ class Augmentation:
         blur: Probability of a Gaussian blur.
         blur_sigma: Least and greatest standard deviation of the blur, in pixels of the resized view.
         independent_starts: Take each view from its own random time, not all from one clip.
+        rand_augment: The magnitude of RandAugment's two operations, up to 30. 0 is none.
+        mixup: Mixup's alpha, or 0 for none. With both, each batch gets either Mixup or CutMix.
+        cutmix: CutMix's alpha, or 0 for none.
     """
 
     crop_area: tuple[float, float] = (0.2, 0.766)
@@ -60,10 +63,14 @@ class Augmentation:
     blur: float = 0.0
     blur_sigma: tuple[float, float] = (0.1, 2.0)
     independent_starts: bool = False
+    rand_augment: int = 0
+    mixup: float = 0.0
+    cutmix: float = 0.0
 
     def __post_init__(self) -> None:
         limits = dict.fromkeys(("flip", "jitter", "grey", "blur"), 1.0)
-        for name, limit in (limits | {"brightness": 10, "contrast": 10, "saturation": 10, "hue": 0.5}).items():
+        limits |= dict.fromkeys(("brightness", "contrast", "saturation", "mixup", "cutmix"), 10)
+        for name, limit in (limits | {"hue": 0.5, "rand_augment": 30}).items():
             if not 0 <= getattr(self, name) <= limit:
                 raise InputError(f"augmentation.{name} must be from 0 to {limit:g}, not {getattr(self, name)}.")
         for name, limit in (("crop_area", 1), ("crop_ratio", 100), ("blur_sigma", 100)):

@@ -39,7 +39,7 @@ def embedded(firing, shapes, tmp_path_factory):
 def test_embeddings_open_without_pickle_and_rank_as_retrieval_does(firing, embedded, shapes, tmp_path):
     with np.load(embedded, allow_pickle=False) as file:
         features, paths = torch.from_numpy(file["features"]), file["paths"].tolist()
-        assert file["format_version"] == 1
+        assert file["format_version"] == 2
     assert paths == sorted(map(str, shapes.rglob("*.mp4")))
     assert features.shape == (18, 16)
     model = Retrieval(pretrained=firing)

@@ -87,10 +87,10 @@ def test_a_hub_name_is_downloaded_and_a_mistyped_path_is_not(tmp_path, monkeypat
     safetensors.torch.save_file(trained().state_dict(), path := tmp_path / "cached")
     asked = []
     monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda *names: asked.append(names) or path)
-    toy.assert_same_state(Finetune(pretrained="timm/resnet18.a1_in1k").backbone.state_dict(), trained().state_dict())
+    toy.assert_same_state(Finetune(pretrained="someone/spiking_resnet").backbone.state_dict(), trained().state_dict())
     with pytest.raises(InputError, match="no checkpoint file"):
         read_backbone("runs/typo.ckpt")
-    assert asked == [("timm/resnet18.a1_in1k", "model.safetensors")]
+    assert asked == [("someone/spiking_resnet", "model.safetensors")]
 
 
 def test_an_export_keeps_the_network_the_clips_and_the_videos_trained_on(tmp_path):

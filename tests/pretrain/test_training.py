@@ -7,6 +7,7 @@ import torch
 from lightning.pytorch.plugins import MixedPrecision
 
 from prednext_lightning import BYOL, MoCo
+from prednext_lightning.data import DataDescription
 from prednext_lightning.errors import InputError
 from prednext_lightning.tasks.optimisation import warmup_cosine
 from tests import toy
@@ -99,3 +100,10 @@ def test_gradients_are_clipped_under_mixed_precision(tmp_path):
     options = {"precision": "bf16-mixed", "gradient_clip_val": 1e-3, "gradient_clip_algorithm": "value"}
     toy.trainer(tmp_path, max_steps=1, **options).fit(model, toy.ToyData())
     assert model.backbone.conv1.weight.grad.abs().max() == pytest.approx(1e-3)
+
+
+def test_mocos_negatives_are_no_more_than_the_training_videos():
+    model, fewer, batch = toy.objective(MoCo).double(), toy.objective(MoCo, queue_size=6).double(), toy.batch()
+    fewer.queue = model.queue[-6:].clone()
+    model.prepare_for(DataDescription([], videos=6))
+    assert model.losses(batch)[0]["loss"] == fewer.losses(batch)[0]["loss"]

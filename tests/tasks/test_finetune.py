@@ -88,3 +88,20 @@ def test_queries_that_are_in_the_gallery_are_refused(tmp_path):
 def test_a_model_with_no_head_cannot_be_scored(tmp_path):
     with pytest.raises(InputError, match="no head"):
         toy.trainer(tmp_path).test(Finetune(SEWResNet(width=2)), datamodule=toy.ToyData())
+
+
+def test_each_layer_learns_at_a_share_of_the_next_ones_rate(tmp_path):
+    model, rates = Finetune(SEWResNet(width=2), lr=1.0, layer_decay=0.5, backbone_lr_share=0.25), {}
+    trainer = toy.trainer(tmp_path, max_steps=1)
+    groups = lambda: trainer.optimizers[0].param_groups  # noqa: E731
+    trainer.callbacks.append(toy.At(0, lambda _: rates.update({p: g["lr"] for g in groups() for p in g["params"]})))
+    trainer.fit(model, toy.ToyData())
+    names = (
+        "head.bias",
+        "backbone.layer4.1.bn2.bias",
+        "backbone.layer4.0.conv1.weight",
+        "backbone.bn1.weight",
+        "backbone.conv1.weight",
+    )
+    assert [rates[model.get_parameter(name)] for name in names] == [1, 2**-3, 2**-4, 2**-11, 2**-11]
+    assert len(rates) == len(list(model.parameters()))

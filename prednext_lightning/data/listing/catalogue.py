@@ -19,6 +19,7 @@ class Entry(NamedTuple):
         official_name: The name that a public data set gives it, however its file was renamed or re-encoded; or "".
         start: Where the part starts, in seconds.
         end: Where it ends.
+        recording: What it was cut from, or another group that no split may divide. Unset, that is its file.
     """
 
     path: str
@@ -26,6 +27,7 @@ class Entry(NamedTuple):
     official_name: str = ""
     start: float = 0.0
     end: float = math.inf
+    recording: str = ""
 
 
 @dataclass(frozen=True)

@@ -19,12 +19,13 @@ class Holdout:
         if not 0 <= self.share < 1:
             raise InputError(f"--data.holdout must be at least 0 and below 1, not {self.share}.")
 
-    def held_out(self, entries: Sequence[Entry], groups: Sequence[str], contents: Mapping[str, int]) -> list[bool]:
+    def held_out(self, entries: Sequence[Entry], contents: Mapping[str, int]) -> list[bool]:
         """Whether each entry is kept for testing. `contents` has the content ids of the files that may be copies."""
-        labels, joined = (
+        groups, labels = (
+            [each.recording or each.official_name or each.path for each in entries],
             [each.label for each in entries],
-            _joined_by_copies(groups, [each.path for each in entries], contents),
         )
+        joined = _joined_by_copies(groups, [each.path for each in entries], contents)
         held = self._choose(groups, labels)
         # Only where copies would be divided, since joining them changes the count and so the choice.
         if any((group in held) != (leader in held) for group, leader in zip(groups, joined, strict=True)):

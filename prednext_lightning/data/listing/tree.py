@@ -71,7 +71,9 @@ def _label_by_folder(files: list[str], folder: str, split: Split | None) -> list
     labels = [name.partition("/")[0] if "/" in name else "" for name in names]
     if split is None and len(set(labels) - {""}) < 2:
         labels = [""] * len(names)
-    return [Row(Entry(path, label), split, name) for path, label, name in zip(files, labels, names, strict=True)]
+    return [
+        Row(Entry(path, label, recording=name), split) for path, label, name in zip(files, labels, names, strict=True)
+    ]
 
 
 def _hold_out(
@@ -81,7 +83,7 @@ def _hold_out(
     if not any(entry.label for entry in entries) or not holdout.share:
         # Embedding and labelling read the test split. A score on these is refused as one on training videos.
         return {"train": entries, "test": entries}, {"tested_on": "all"}
-    held = holdout.held_out(entries, [row.group for row in rows], contents_of(entries))
+    held = holdout.held_out(entries, contents_of(entries))
     train, test = list(compress(entries, (not each for each in held))), list(compress(entries, held))
     log.info(
         "%s has no test split, so %d of its %d %s are held out as one (--data.holdout 0 trains on all).",

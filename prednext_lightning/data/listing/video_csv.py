@@ -24,11 +24,10 @@ _THOUSANDS = re.compile(r"[1-9]\d{0,2},\d{3}")
 
 
 class Row(NamedTuple):
-    """An entry, the split that it was put in, and the group that a hold-out must not divide."""
+    """An entry, and the split that it was put in."""
 
     entry: Entry
     split: Split | None
-    group: str
 
 
 def read_video_csv(path: Path, folder: Path) -> list[Row]:
@@ -74,10 +73,9 @@ def _read_row(cells: dict[str, str], folder: Path) -> Row:
     label = unicodedata.normalize("NFC", cells.get("label", ""))
     if fold(label) in ("na", "n/a", "#n/a", "nan"):
         raise InputError(f"{label!r} could be a class or a missing label; leave the cell empty or rename the class")
-    entry = Entry(os.path.normpath(folder / name), label, "", start, end)
     # Parts of one recording are near copies of each other, so by default they stay on one side.
     group = _loosely(cells.get("group", "")) or unicodedata.normalize("NFC", os.path.normpath(name))
-    return Row(entry, SPLIT_NAMES.get(fold(split)), group)
+    return Row(Entry(os.path.normpath(folder / name), label, "", start, end, group), SPLIT_NAMES.get(fold(split)))
 
 
 def _loosely(name: str) -> str:

@@ -4,12 +4,14 @@ from typing import Any
 
 from torch import Tensor
 
+from prednext_lightning.data.loading.mixing import mix
 from prednext_lightning.data.request import EvalBatch, TrainBatch
+from prednext_lightning.video.augmentation import Augmentation
 from prednext_lightning.video.colour import blur_, normalise, recolour
 
 
-def training_batch(loaded: dict[str, Any], frames: int) -> TrainBatch:
-    """Colour, blur and normalise each view together with its next clip, then cut them apart."""
+def training_batch(loaded: dict[str, Any], frames: int, augmentation: Augmentation, classes: int) -> TrainBatch:
+    """Colour, blur, normalise and mix each view together with its next clip, then cut them apart."""
     if "colour" in loaded:
         windows = list(recolour(loaded["pixels"], loaded["colour"]))
     else:
@@ -17,7 +19,11 @@ def training_batch(loaded: dict[str, Any], frames: int) -> TrainBatch:
     if "blur" in loaded:
         for window, sigmas in zip(windows, loaded["blur"].T.tolist(), strict=True):
             blur_(window, sigmas)
-    return cut_views(windows, frames, loaded["labels"])
+    labels = loaded["labels"]
+    if "mixing_seed" in loaded:
+        settings = classes, augmentation.mixup, augmentation.cutmix, int(loaded["mixing_seed"][0])
+        windows[0], labels = mix(windows[0], labels, *settings)
+    return cut_views(windows, frames, labels)
 
 
 def cut_views(windows: list[Tensor], frames: int, labels: Tensor) -> TrainBatch:

@@ -1,10 +1,8 @@
 """How training images are varied. torchvision does it all; this file holds the recipe."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass
 
-import torch
 from PIL import Image
 from torch import Tensor
 from torchvision.transforms import InterpolationMode, v2
@@ -53,23 +51,9 @@ class ImageAugmentation:
         erase = v2.RandomErasing(self.erase, value=round(255 * MEAN))
         return v2.Compose([*crop, v2.RandomHorizontalFlip(self.flip), *trivial, v2.PILToTensor(), erase])
 
-    def mix(self, images: Tensor, labels: Tensor, classes: int) -> tuple[Tensor, Tensor]:
-        """Each of the float images `[B, 3, H, W]` mixed with the one before it, and each class's share in it."""
-        alphas = {v2.MixUp: self.mixup, v2.CutMix: self.cutmix}
-        mixers = [kind(alpha=alpha, num_classes=classes) for kind, alpha in alphas.items() if alpha]
-        return v2.RandomChoice(mixers)(images, labels) if mixers else (images, labels)
-
 
 def centred(image: Image.Image, size: int) -> Tensor:
     """An evaluation image as uint8 `[3, size, size]`. One of another size loses a border, as is usual on ImageNet."""
     if image.size != (size, size):
         image = v2.functional.center_crop(v2.functional.resize(image, [round(size / _CENTRE_SHARE)]), [size])
     return v2.functional.pil_to_tensor(image)
-
-
-@contextmanager
-def seeded(seed: int) -> Iterator[None]:
-    """Within it, torchvision's draws follow from `seed`. Torch's generator is as it was afterwards."""
-    with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(seed)
-        yield

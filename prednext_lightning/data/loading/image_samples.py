@@ -10,7 +10,8 @@ from torch import Tensor
 
 from prednext_lightning.data.image_files import SHAPE, read_image
 from prednext_lightning.data.index.table import Table
-from prednext_lightning.data.loading.image_augmentation import centred, seeded
+from prednext_lightning.data.loading.image_augmentation import centred
+from prednext_lightning.data.loading.mixing import seeded
 from prednext_lightning.data.loading.samples import EvaluationSamples, TrainingSamples
 from prednext_lightning.data.media import IMAGES
 

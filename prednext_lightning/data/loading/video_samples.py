@@ -5,13 +5,15 @@ from typing import Any
 
 import numpy as np
 from torch import Tensor
+from torchvision.transforms import InterpolationMode, v2
 
 from prednext_lightning.data.index.table import VideoTable
+from prednext_lightning.data.loading.mixing import seeded
 from prednext_lightning.data.loading.samples import EvaluationSamples, TrainingSamples
 from prednext_lightning.data.request import ClipRequest
 from prednext_lightning.video.augmentation import Augmentation, centre_crop
 from prednext_lightning.video.clips import fill_clips
-from prednext_lightning.video.colour import stages
+from prednext_lightning.video.colour import MEAN, stages
 from prednext_lightning.video.reader import Backend
 from prednext_lightning.video.sampling import ClipSettings, evaluation_steps, evenly, training_steps
 
@@ -37,7 +39,8 @@ class TrainingClips(TrainingSamples):
 
     def draw(self, rng: np.random.Generator) -> dict[str, Any]:
         if not self.request.colour:
-            return {}
+            mixes = self.request.labelled and (self.augmentation.mixup or self.augmentation.cutmix)
+            return {"mixing_seed": int(rng.integers(2**62))} if mixes else {}
         colours = [self.augmentation.draw_colour(rng) for _ in range(self.request.views)]
         sample = {"colour": np.stack([stages(colour) for colour in colours])}
         if self.augmentation.blur:
@@ -51,6 +54,11 @@ class TrainingClips(TrainingSamples):
         if not self.augmentation.independent_starts:
             steps = [steps[0] for _ in views]
         fill_clips(pixels, video.path, video.info, video.timeline[np.stack(steps)], crops, self.backend)
+        if magnitude := self.augmentation.rand_augment:
+            operations = v2.RandAugment(2, magnitude, interpolation=InterpolationMode.BILINEAR, fill=round(255 * MEAN))
+            for view in pixels.movedim(-1, 2):
+                with seeded(int(rng.integers(2**62))):
+                    view.copy_(operations(view))
 
 
 @dataclass(frozen=True)

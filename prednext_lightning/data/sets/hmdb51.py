@@ -16,6 +16,7 @@ class HMDB51(OfficialSplits):
 
     layout = "the folder that holds the 51 class folders and testTrainMulti_7030_splits/"
     prefix = "hmdb51"
+    clip_fields = 6  # April_09_brush_hair_u_nm_np1_ba_goo_0
 
     def read_catalogue(self) -> Catalogue:
         """Each class has a list that tags its videos for training, for testing or for neither."""

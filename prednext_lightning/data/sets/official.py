@@ -21,6 +21,7 @@ class OfficialSplits(VideoDataModule):
     bad_share_allowed = 0.0
     official = True
     prefix: ClassVar[str]  # of its videos' official names
+    clip_fields: ClassVar[int]  # at the end of a name, after those that name the recording
 
     def __init__(self, root: str | Path, split: int = 1, lists: str | Path | None = None, **options: Any) -> None:
         super().__init__(root, **options)
@@ -56,6 +57,7 @@ class OfficialSplits(VideoDataModule):
 
         def entry(label: str, name: str) -> Entry:
             folder, stem = fold(label), fold(Path(name).stem)
-            return Entry(files.get((folder, stem)) or str(videos / label / name), label, f"{self.prefix}/{stem}")
+            path = files.get((folder, stem)) or str(videos / label / name)
+            return Entry(path, label, f"{self.prefix}/{stem}", recording=stem.rsplit("_", self.clip_fields)[0])
 
         return [[entry(label, name) for label, name in dict.fromkeys(split)] for split in splits]

@@ -18,6 +18,7 @@ class UCF101(OfficialSplits):
 
     layout = "the folder that holds UCF-101/ and ucfTrainTestlist/"
     prefix = "ucf101"
+    clip_fields = 1  # v_Archery_g08_c01
 
     def read_catalogue(self) -> Catalogue:
         """A video's class is its folder in the list, since the test lists have no labels."""

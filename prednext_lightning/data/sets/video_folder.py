@@ -46,5 +46,5 @@ class VideoFolder(VideoDataModule):
         if self.root.is_dir():
             return read_tree(self.root, self.medium, self.layout)
         if is_video(self.root.name):
-            return [Row(Entry(str(self.root)), None, self.root.name)]
+            return [Row(Entry(str(self.root)), None)]
         return read_video_csv(self.root, self.root.parent)

@@ -9,9 +9,10 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
+from prednext_lightning.backbones.base import MEAN as MEAN
+from prednext_lightning.backbones.base import STD as STD
 from prednext_lightning.video.augmentation import Colour
 
-MEAN, STD = 0.45, 0.225
 GREY = (0.2989, 0.587, 0.114)  # torchvision's weights
 STAGES = 5
 

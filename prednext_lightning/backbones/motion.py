@@ -1,0 +1,44 @@
+"""What a network sees of a clip: its frames, their differences, or both."""
+
+from typing import Literal, get_args
+
+import torch
+from torch import Tensor
+
+from prednext_lightning.errors import InputError
+from prednext_lightning.metrics.similarity import at_least_float32
+
+type Input = Literal["rgb", "difference", "both"]
+
+_NOISE = 0.02  # keeps a still scene's noise small
+
+
+def input_channels(input: Input, channels: int) -> int:
+    """The channels that `as_input` makes of a frame's."""
+    if input not in get_args(Input.__value__):
+        raise InputError(f"input must be 'rgb', 'difference' or 'both', not {input!r}.")
+    return 2 * channels if input == "both" else channels
+
+
+def as_input(clips: Tensor, input: Input) -> Tensor:
+    """Clips `[T, B, C, H, W]` as the first convolution takes them. Differences alone start at the second step."""
+    if input == "rgb":
+        return clips
+    if len(clips) < 2 or clips.stride(0) == 0:
+        raise InputError(f"input={input} needs clips of two frames or more, and a still image has no motion.")
+    motion = differences(clips)
+    return motion if input == "difference" else torch.cat([clips, from_the_start(motion, len(clips))], dim=2)
+
+
+def from_the_start(steps: Tensor, length: int) -> Tensor:
+    """`steps`, after zeros for the first frame if that gave none."""
+    return steps if len(steps) == length else torch.cat([torch.zeros_like(steps[:1]), steps])
+
+
+def differences(clips: Tensor) -> Tensor:
+    """Each later frame less the one before it, over the root mean square of the differences so far."""
+    change = at_least_float32(clips).movedim(2, -1).diff(dim=0)  # channels last, as the convolution wants them
+    seen = torch.arange(1, len(clips), device=clips.device).view(-1, 1, 1, 1, 1)
+    # No later frame has a say, so a longer clip starts with the same values.
+    power = change.detach().square().mean((2, 3, 4), keepdim=True).cumsum(0) / seen
+    return (change / (power.sqrt() + _NOISE)).movedim(-1, 2).to(clips.dtype)

@@ -1,0 +1,44 @@
+"""Parts of a training list, drawn by recording: one to choose settings on, and one that keeps its labels."""
+
+from copy import replace
+from dataclasses import dataclass
+from itertools import compress
+
+from prednext_lightning.data.listing.catalogue import Catalogue, Contents
+from prednext_lightning.data.listing.holdout import Holdout
+from prednext_lightning.errors import InputError
+
+
+@dataclass(frozen=True)
+class Shares:
+    """The share of the training recordings that stands in for the test list, and the share that is trained on."""
+
+    tuning: float = 0.0
+    labels: float = 1.0
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.tuning < 1:
+            raise InputError(f"--data.tuning_share must be at least 0 and below 1, not {self.tuning}.")
+        if not 0 < self.labels <= 1:
+            raise InputError(f"--data.label_share must be above 0 and at most 1, not {self.labels}.")
+
+    def of(self, catalogue: Catalogue, contents_of: Contents, labelled: bool) -> Catalogue:
+        """`catalogue` with these shares. A model that needs no labels still trains on every recording."""
+        splits, noted = dict(catalogue.splits), dict(catalogue.description)
+        if self.tuning:
+            train = splits.get("train", [])
+            held = Holdout(self.tuning, self.seed).held_out(train, contents_of(train))
+            if not any(held):
+                raise InputError("--data.tuning_share needs a class with two labelled training recordings or more.")
+            scored = list(compress(train, held))
+            splits = {"train": list(compress(train, (not each for each in held))), "val": scored, "test": scored}
+            noted |= {"tested_on": "tuning", "tuning_share": self.tuning, "share_seed": self.seed}
+        if self.labels < 1 and labelled:
+            train = splits.get("train", [])
+            splits["train"] = list(compress(train, Holdout(self.labels, self.seed).held_out(train, {})))
+            if lost := {each.label for each in train} - {each.label for each in splits["train"]}:
+                # A hold-out spares a class's only recording, and here that is the one to keep.
+                splits["train"] += [each for each in train if each.label in lost]
+            noted |= {"label_share": self.labels, "share_seed": self.seed}
+        return replace(catalogue, splits=splits, description=noted)

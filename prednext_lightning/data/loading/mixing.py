@@ -1,0 +1,28 @@
+"""Mixup and CutMix, for images and clips alike."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+from torch import Tensor
+from torchvision import tv_tensors
+from torchvision.transforms import v2
+
+
+def mix(clips: Tensor, labels: Tensor, classes: int, mixup: float, cutmix: float, seed: int) -> tuple[Tensor, Tensor]:
+    """Each of the float clips `[T, B, C, H, W]` mixed with the one before it, and each class's share in it."""
+    alphas = {v2.MixUp: mixup, v2.CutMix: cutmix}
+    mixers = [kind(alpha=float(alpha), num_classes=classes) for kind, alpha in alphas.items() if alpha]
+    if not mixers:
+        return clips, labels
+    with seeded(seed):
+        videos, shares = v2.RandomChoice(mixers)(tv_tensors.Video(clips.transpose(0, 1)), labels)
+    return videos.as_subclass(Tensor).transpose(0, 1), shares
+
+
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """Within it, torchvision's draws follow from `seed`. Torch's generator is as it was afterwards."""
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        yield
