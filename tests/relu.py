@@ -27,7 +27,7 @@ def relu_weights(depth=18, width=4):
             # The network evaluates its BatchNorm, so each one takes its statistics here.
             norm.register_forward_pre_hook(_settle)
     network(scenes())
-    return {key: value for key, value in network.state_dict().items() if not key.endswith(("worth", "gain"))}
+    return {key: value for key, value in network.state_dict().items() if not key.endswith(("worth", "gain", "_for"))}
 
 
 def _settle(norm, inputs):

@@ -12,6 +12,7 @@ settings:
     model.backbone.width: 64
     model.backbone.neuron: null
     model.backbone.stem: standard
+    model.backbone.input: {matches: "None|rgb"}  # Earlier releases record none.
   # The paper does not say which ImageNet weights it took, so any whose name says so will do.
   imagenet: {weights: {matches: ".*(in1k|imagenet|sew18).*"}}
 
@@ -24,6 +25,11 @@ settings:
     data.augmentation.crop_area: [0.2, 0.766]
     data.augmentation.crop_ratio: [0.75, 1.3333]
     data.augmentation.flip: 0.5
+    data.augmentation.rand_augment: &none {matches: 'None|0(\.0)?'}
+    data.augmentation.mixup: *none
+    data.augmentation.cutmix: *none
+    data.label_share: null
+    data.tuning_share: null
   pretraining: &pretraining
     <<: *training
     model.auxiliary: null
@@ -39,7 +45,16 @@ settings:
     data.augmentation.grey: 0.2
     data.augmentation.blur: 0
     data.augmentation.independent_starts: false
-  finetuning: &finetuning {<<: *training, model: Finetune, model.linear_probe: false, lr: 0.0003, weight_decay: 0, warmup: 0}
+  finetuning: &finetuning
+    <<: *training
+    model: Finetune
+    model.linear_probe: false
+    model.auxiliary: null
+    lr: 0.0003
+    weight_decay: 0
+    warmup: 0
+    layer_decay: null
+    backbone_lr_share: null
 
   simclr: {<<: *pretraining, model: SimCLR, model.temperature: 0.5, model.projection_dim: 256}
   moco:

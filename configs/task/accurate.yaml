@@ -1,5 +1,5 @@
 # The most accurate recipe that we found for a small labelled set: ImageNet's ResNet-18, converted to spikes twice, once
-# for the frames and once for their differences. docs/accuracy.md has its results.
+# for the frames and once for their differences. docs/learning.md has its results.
 model:
   class_path: prednext_lightning.Finetune
   init_args:
@@ -8,6 +8,10 @@ model:
       class_path: prednext_lightning.backbones.TwoStream
       init_args:
         every: 5
+        neuron:
+          class_path: prednext_lightning.neurons.RoundingIF
+          init_args:
+            levels: 8
     lr: 0.002
     backbone_lr_share: 0.1
     layer_decay: 0.8

@@ -43,7 +43,7 @@ def _relu_twin(network: ConvertedResNet) -> ConvertedResNet:
     """The same layers and weights with ReLU for each neuron."""
     with torch.random.fork_rng(devices=[]):
         twin = specs.build(specs.describe(network), neuron=nn.ReLU())
-    twin.to(network.worth).load_state_dict(network.state_dict(), strict=False)
+    twin.to(network.worth).load_state_dict(network.state_dict() | {"converted_for": twin.converted_for}, strict=False)
     return twin
 
 

@@ -2,19 +2,19 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from prednext_lightning.backbones.base import Backbone, check_clips
-from prednext_lightning.backbones.motion import Input, as_input, from_the_start, input_channels
+from prednext_lightning.backbones.motion import Input, as_input, input_channels
 from prednext_lightning.backbones.resnet import BLOCKS_PER_STAGE, halved, new_conv
 from prednext_lightning.errors import InputError
 from prednext_lightning.neurons import Activation, BatchNorm, RoundingIF, conv_norm_fire
 from prednext_lightning.neurons.norm import evaluating
-from prednext_lightning.neurons.template import copy_neuron, own_template
+from prednext_lightning.neurons.template import copy_neuron, own_template, spike_levels
 from prednext_lightning.neurons.unit import convolve, over_time
 
 
@@ -111,6 +111,8 @@ class ConvertedResNet(Backbone):
             self.stage_widths.append(inputs)
         self.out_features = inputs
         self.register_buffer("worth", torch.ones(sum(self.stage_widths)))
+        self.register_buffer("converted_for", torch.tensor(spike_levels(self) or 0))  # levels, or 0 for ReLU
+        self.register_load_state_dict_post_hook(_refuse_other_levels)
         self.note_layers()
 
     def stages(self) -> list[list[ConvertedBlock]]:
@@ -126,18 +128,18 @@ class ConvertedResNet(Backbone):
 
     def forward(self, clips: Tensor) -> Tensor:
         """Each time step's mean output over space, in the source's units."""
-        return self._features(self._stage_spikes(clips)[-1], len(clips))
+        return self._features(self._stage_spikes(clips)[-1])
 
     def features_and_maps(self, clips: Tensor) -> tuple[Tensor, list[Tensor]]:
         """The features, and each stage's mean output over time `[B, C, H, W]` in the source's units."""
         spikes = self._stage_spikes(clips)
         stages = zip(spikes, self.worth.split(self.stage_widths), strict=True)
-        return self._features(spikes[-1], len(clips)), [
+        return self._features(spikes[-1]), [
             each.mean(0, dtype=worth.dtype) * worth[:, None, None] for each, worth in stages
         ]
 
-    def _features(self, spikes: Tensor, steps: int) -> Tensor:
-        return from_the_start(spikes.mean((-2, -1), dtype=self.worth.dtype) * self.worth[-self.out_features :], steps)
+    def _features(self, spikes: Tensor) -> Tensor:
+        return spikes.mean((-2, -1), dtype=self.worth.dtype) * self.worth[-self.out_features :]
 
     def _stage_spikes(self, clips: Tensor) -> list[Tensor]:
         check_clips(clips, self.in_channels)
@@ -153,3 +155,12 @@ class ConvertedResNet(Backbone):
     def _stem(self, frames: Tensor) -> Tensor:
         """A maximum of spikes would be too high, since their rounding differs from pixel to pixel."""
         return F.max_pool2d(self.conv1(frames), 3, 2, 1)
+
+
+def _refuse_other_levels(network: Any, _keys: Any) -> None:
+    """Each spike's worth is in the weights, so other levels would cut every channel's range."""
+    saved, own = (f"{each} levels" if each else "ReLU" for each in (int(network.converted_for), spike_levels(network)))
+    if saved != own:
+        raise InputError(
+            f"These weights are for {saved}, not for {own}. Convert the ReLU ResNet again with that neuron."
+        )

@@ -27,12 +27,12 @@ def as_input(clips: Tensor, input: Input) -> Tensor:
     if len(clips) < 2 or clips.stride(0) == 0:
         raise InputError(f"input={input} needs clips of two frames or more, and a still image has no motion.")
     motion = differences(clips)
-    return motion if input == "difference" else torch.cat([clips, from_the_start(motion, len(clips))], dim=2)
+    return motion if input == "difference" else torch.cat([clips, from_the_start(motion)], dim=2)
 
 
-def from_the_start(steps: Tensor, length: int) -> Tensor:
-    """`steps`, after zeros for the first frame if that gave none."""
-    return steps if len(steps) == length else torch.cat([torch.zeros_like(steps[:1]), steps])
+def from_the_start(motion: Tensor) -> Tensor:
+    """With zeros for the first frame, which has no difference."""
+    return torch.cat([torch.zeros_like(motion[:1]), motion])
 
 
 def differences(clips: Tensor) -> Tensor:

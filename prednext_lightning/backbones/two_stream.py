@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from prednext_lightning.backbones.base import Backbone
 from prednext_lightning.backbones.converted import ConvertedResNet
+from prednext_lightning.backbones.motion import from_the_start
 from prednext_lightning.errors import InputError
 from prednext_lightning.neurons import RoundingIF
 
@@ -46,7 +47,8 @@ class TwoStream(Backbone):
 
     def forward(self, clips: Tensor) -> Tensor:
         looks = self.appearance(clips[:: self.every]).repeat_interleave(self.every, dim=0)
-        return torch.cat([looks[: len(clips)], self.motion(clips)], dim=-1)
+        moves = self.motion(clips)
+        return torch.cat([looks[: len(clips)], moves if len(moves) == len(clips) else from_the_start(moves)], dim=-1)
 
     @override
     def new_head(self, classes: int) -> nn.Module:

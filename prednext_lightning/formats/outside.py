@@ -17,7 +17,7 @@ from prednext_lightning.backbones.two_stream import TwoStream
 from prednext_lightning.errors import InputError, first_names
 from prednext_lightning.formats.activation import odds_of_relu
 from prednext_lightning.formats.checkpoints import Provenance, load_weights
-from prednext_lightning.formats.saved_backbone import SavedBackbone
+from prednext_lightning.formats.saved_backbone import SavedBackbone, has_spikes
 from prednext_lightning.neurons import named_neurons
 from prednext_lightning.specs import Spec, uncompiled, unwrapped
 
@@ -50,12 +50,14 @@ class OutsideBackbone(SavedBackbone):
     @override
     def load_into(self, backbone: nn.Module) -> None:
         network = unwrapped(backbone)
-        for stream in (network.appearance, network.motion) if isinstance(network, TwoStream) else (backbone,):
+        streams = list(network.children()) if isinstance(network, TwoStream) else [backbone]
+        # A stream of another kind, beside a converted one, keeps its own weights.
+        for stream in [each for each in streams if isinstance(each, ConvertedResNet)] or streams:
             initial = self._load_one(stream)
         left_out = f", and left out {first_names(self.left_out)}" if self.left_out else ""
         kept = f" {len(initial)} that it lacks ({first_names(initial)}) keep their initial values." if initial else ""
         log.info("Took %d tensors from %s%s.%s", len(self.weights), self.source, left_out, kept)
-        if self.odds_of_relu and not spiking_parts(backbone) and _has_spikes(backbone):
+        if self.odds_of_relu and not spiking_parts(backbone) and has_spikes(backbone):
             log.info("They are taken for a spiking network's. For a ReLU one's, add --model.backbone ConvertedResNet.")
 
     def _load_one(self, backbone: nn.Module) -> list[str]:
@@ -65,7 +67,7 @@ class OutsideBackbone(SavedBackbone):
             weights = fitted_to_stem(
                 weights, network.input, STD / _IMAGENET_STD, (MEAN - _IMAGENET_MEAN) / _IMAGENET_STD
             )
-        elif self.odds_of_relu > _SURELY_RELU and _has_spikes(backbone):
+        elif self.odds_of_relu > _SURELY_RELU and has_spikes(backbone):
             raise InputError(
                 f"{self.source} was trained with ReLU, and its weights mean nothing to a {type(network).__name__}'s "
                 "neurons. Leave out --model.backbone, and it is converted; or let it teach this network, as the "
@@ -76,13 +78,13 @@ class OutsideBackbone(SavedBackbone):
         initial = {
             key: value
             for key, value in lacking.items()
-            if uncompiled(key).startswith(neurons) or key.endswith("_tracked")
+            if uncompiled(key).startswith(neurons) or key.endswith(("_tracked", "converted_for"))
         }
         scales = {
             key: torch.ones_like(value) for key, value in lacking.items() if key.endswith(("worth", "shortcut_gain"))
         }
         load_weights(backbone, {**initial, **scales, **weights}, self.source)
-        return list(initial)
+        return [key for key in initial if key != "converted_for"]
 
 
 def read_resnet(contents: Any, source: str) -> OutsideBackbone:
@@ -97,6 +99,8 @@ def read_resnet(contents: Any, source: str) -> OutsideBackbone:
             f"{source} is neither a checkpoint of this package nor the state dict of a ResNet-18, -34 or -50. "
             f"Its keys are: {first_names(list(map(str, state))) or 'none'}."
         )
+    if "worth" in weights:
+        raise InputError(f"{source} is a converted network's bare state dict. Give its checkpoint, or its export.")
     width, channels, kernel, _ = weights["conv1.weight"].shape
     depth = 50 if "layer1.0.conv3.weight" in weights else 34 if "layer1.2.conv1.weight" in weights else 18
     arguments: dict[str, Any] = {"depth": depth, "width": width, "in_channels": channels}
@@ -118,10 +122,6 @@ def read_resnet(contents: Any, source: str) -> OutsideBackbone:
 
 def _spec(name: str, **arguments: Any) -> Spec:
     return {"class_path": f"prednext_lightning.{name}", "init_args": arguments}
-
-
-def _has_spikes(backbone: nn.Module) -> bool:
-    return not all(isinstance(neuron, nn.ReLU) for neuron in named_neurons(backbone).values())
 
 
 def _our_key(key: str) -> str:

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from prednext_lightning import specs
 from prednext_lightning.backbones.converted import ConvertedResNet
 from prednext_lightning.errors import InputError
-from prednext_lightning.formats.sources import load_backbone
+from prednext_lightning.formats.sources import read_backbone
 from prednext_lightning.neurons import BatchNorm
 from prednext_lightning.pretrain.teacher import Teacher
 from prednext_lightning.tasks.auxiliary import AuxiliaryLoss, Encoding
@@ -71,9 +71,8 @@ class Distillation(AuxiliaryLoss):
             network = history[-1]["model"]["init_args"]["backbone"]
             if "converted" not in history[0] or not issubclass(specs.module_class(network), ConvertedResNet):
                 raise InputError(_NEEDS_TEACHER)
-            self._teachers = [
-                load_backbone(history[0]["weights"], neuron=nn.ReLU(), input=network["init_args"]["input"])
-            ]
+            self._teachers = [specs.build(network, neuron=nn.ReLU())]
+            read_backbone(history[0]["weights"]).load_into(self._teachers[0])
 
     @override
     def on_loss(self, loss: Tensor, views: Sequence[Encoding], next_views: Sequence[Encoding] = ()) -> Tensor:
@@ -92,11 +91,11 @@ class Distillation(AuxiliaryLoss):
     def _feature_error(self, view: Encoding) -> Tensor:
         if view.clips is None:
             raise InputError("Distillation needs each Encoding's clips.")
-        length = len(view.clips)
+        length = len(view.features)  # Differences start at the second frame.
         every = max(1, length // (self.frames or length))
         steps = slice((length - 1) % every, None, every)  # up to the last, when the neurons have seen most
         with torch.no_grad():
-            taught = self._named_teacher().to(view.clips)(view.clips[steps].flatten(0, 1), self.size)
+            taught = self._named_teacher().to(view.clips)(view.clips[-length:][steps].flatten(0, 1), self.size)
             target = self.standardise(taught.to(view.features.dtype))
         return F.mse_loss(self.head(view.features[steps].flatten(0, 1)).to(target.dtype), target)
 

@@ -6,7 +6,7 @@ from typing import Any
 type Settings = dict[str, Any]  # by option name, as in "model.backbone.width"
 
 # Where weights lay, and what changes no number. The optimiser's settings are taken as resolved, not as given.
-_LEFT_OUT = {"pretrained", "recompute", "allow_seen_videos", "test_clips", "test_episodes"}
+_LEFT_OUT = {"pretrained", "recompute", "allow_seen_videos", "test_clips", "test_episodes", "cosine"}
 _STANDING_ELSEWHERE = {
     "seed",
     *(f"model.{name}" for name in ("lr", "weight_decay", "warmup", "optimizer", "sgd_momentum", "label_smoothing")),

@@ -4,7 +4,6 @@ import json
 import re
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +13,7 @@ from prednext_lightning.formats.run_files import LAST, RESULTS
 from prednext_lightning.formats.sources import is_available
 from prednext_lightning.report.manifest import Entry
 from prednext_lightning.study.file import Row, Study, slug
-from prednext_lightning.study.identity import deciding_settings, digest, fingerprint
+from prednext_lightning.study.identity import deciding_settings, digest
 
 type Config = dict[str, Any]
 
@@ -76,7 +75,6 @@ class Plan:
         self.entries: list[Entry] = []
         self._earlier = {folder.name.rpartition("-")[2]: folder for folder in sorted(runs.glob("*"))}
         self._resolved: dict[tuple[str, ...], tuple[Config, Any]] = {}
-        self._fingerprint = cache(fingerprint)
 
     def add(self, row: Row, seed: int, without: Collection[str] = ()) -> None:
         """Add a row's chain for one seed, less all that needs one of the data sets `without`."""
@@ -96,8 +94,13 @@ class Plan:
     def _job(self, row: Row, seed: int, stage: str, data: str, after: Job | None) -> Job:
         command, model = _STAGES[stage]
         options = self.study.words(row, data, ["options", stage] if after else ["options", "network", stage])
+        weights = self.study.weights(row.start_from) if after is None and row.start_from is not None else None
+        if weights is not None and not is_available(weights):
+            raise InputError(f"Row {row.name!r} starts from {weights}, which is neither a file nor a hub name.")
+        # The weights decide which network the options apply to.
+        start = _inherited(stage, after) if weights is None else ["--model.pretrained", weights]
         try:
-            config, settings = self._resolve(command, *model, *_inherited(stage, after), *options)
+            config, settings = self._resolve(command, *model, *start, *options)
         except InputError as error:
             lacks_root = re.search(r"\broot\b.* required|required.*\broot\b", str(error))
             cure = f"give its folder as --root.{data} DIR, or leave it out with --without {data}."
@@ -108,12 +111,8 @@ class Plan:
         if after is not None:
             source = after.key
             args += ["--ckpt_path" if stage == "test" else "--model.pretrained", str(after.folder / LAST)]
-        elif row.start_from is not None:
-            weights = self.study.weights(row.start_from)
-            if not is_available(weights):
-                raise InputError(f"Row {row.name!r} starts from {weights}, which is neither a file nor a hub name.")
-            source = self._fingerprint(weights)
-            args += ["--model.pretrained", weights]
+        elif weights is not None:
+            args += start
         if stage != "test":  # A config such as slurm's may set it, and retrieval has no run to continue.
             args += ["--ckpt_path", "last" if command == "fit" else "null"]
 

@@ -140,3 +140,27 @@ def test_any_of_our_data_modules_supplies_the_clips(path, medium, tmp_path):
         data = FromDataset([(clip, number % 2) for number, clip in enumerate(scenes().unbind(1))], num_workers=0)
     toy.trainer(tmp_path, max_steps=1).fit(model := Finetune(pretrained=path), data)
     assert model.provenance.history[0]["converted"]["cosine"] > 0.3
+
+
+def test_weights_are_refused_by_a_neuron_that_they_were_not_made_for(path, tmp_path):
+    def saved(name, backbone, **options):
+        toy.trainer(tmp_path / name, max_steps=1).fit(Finetune(backbone, **options), toy.ToyData())
+        return tmp_path / name / "checkpoints/last.ckpt"
+
+    converted = load_backbone(path, scenes())
+    with pytest.raises(InputError, match="are for 4 levels, not for 1 levels"):
+        load_backbone(saved("four", converted), neuron=RoundingIF(1))
+    for kind, neuron in (ConvertedResNet, RoundingIF()), (SEWResNet, LIF()):
+        with pytest.raises(InputError, match="trained with ReLU"):
+            load_backbone(saved(kind.__name__, kind(width=2, neuron=nn.ReLU())), neuron=neuron)
+    torch.save(converted.state_dict(), tmp_path / "bare.pth")
+    with pytest.raises(InputError, match="bare state dict"):
+        load_backbone(tmp_path / "bare.pth", scenes())
+
+
+def test_a_small_motion_stream_keeps_its_own_weights(path):
+    small = SEWResNet(width=1, input="difference")
+    before = small.conv1.weight.clone()
+    model = Finetune(TwoStream(width=4, motion=small), path)
+    model.calibrate(lambda count: Sample(scenes(), torch.tensor([1])))
+    assert torch.equal(small.conv1.weight, before) and (model.backbone.appearance.worth != 1).all()

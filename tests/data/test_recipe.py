@@ -84,3 +84,12 @@ def test_rand_augment_treats_a_clips_frames_alike(root, monkeypatch):
     (clips,) = first_batch(root, rand_augment=15)["views"]
     assert (clips == clips[0]).all() and len(clips[0].unique(dim=0)) > 4
     assert torch.equal(first_batch(root, rand_augment=15)["views"][0], clips)
+
+
+def test_a_class_that_the_draw_misses_keeps_one_recording(tmp_path):
+    rows = [(f"{person}{label}.mp4", label, person) for person in range(10) for label in "abc"[: 2 + (person < 4)]]
+    put(tmp_path, {"list.csv": "path,label,group\n" + "".join("{},{},{}\n".format(*row) for row in rows)})
+    for seed in range(6):
+        data = VideoFolder(tmp_path / "list.csv", holdout=0, label_share=0.1, share_seed=seed)
+        data.request = ClipRequest(labelled=True)
+        assert sorted(each.label for each in data.catalogue().splits["train"]) == ["a", "b", "c"]

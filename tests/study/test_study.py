@@ -7,6 +7,7 @@ import pytest
 import torch
 import yaml
 
+from prednext_lightning.backbones import SEWResNet
 from prednext_lightning.cli import main
 from prednext_lightning.commands.study import study
 from prednext_lightning.errors import InputError, TrainingError
@@ -16,7 +17,7 @@ from prednext_lightning.report.examples import Sample
 from prednext_lightning.report.manifest import Manifest
 from prednext_lightning.tasks.retrieval import Retrieval
 from prednext_lightning.tasks.trainable import Trainable
-from tests.study.toy_data import TINY, write_yaml
+from tests.study.toy_data import TINY, write_imagenet, write_yaml
 
 PRETRAIN = "--config simclr --model.hidden_dim 8 --model.projection_dim 8"
 GRID = TINY | {"data": {"ucf101": "--data UCF101"}, "pretrain": PRETRAIN, "pretrain_on": "ucf101", "rows": {"A": None}}
@@ -103,14 +104,14 @@ def test_only_what_changes_a_number_makes_a_new_run(planned, tmp_path):
 def test_an_edit_to_a_users_class_or_to_the_weights_makes_a_new_run(planned, tmp_path, monkeypatch):
     code = "from prednext_lightning import AuxiliaryLoss\nclass Mine(AuxiliaryLoss):\n    weight = 1\n"
     (tmp_path / "my_study_loss.py").write_text(code)
-    (tmp_path / "w.pt").write_text("one")
+    write_imagenet(tmp_path / "w.pt")
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.delitem(sys.modules, "my_study_loss", raising=False)
     grid = {"rows": {"A": {"pretrain": "--model.auxiliary my_study_loss.Mine", "start_from": str(tmp_path / "w.pt")}}}
     names = [planned(grid)[0][0]]
     (tmp_path / "my_study_loss.py").write_text(code.replace("1", "2"))
     names.append(planned(grid)[0][0])
-    (tmp_path / "w.pt").write_text("two")
+    torch.save(SEWResNet(width=2).state_dict(), tmp_path / "w.pt")
     assert len({*names, planned(grid)[0][0]}) == 3
 
 

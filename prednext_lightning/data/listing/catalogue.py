@@ -29,6 +29,11 @@ class Entry(NamedTuple):
     end: float = math.inf
     recording: str = ""
 
+    @property
+    def source(self) -> str:
+        """The name of its recording."""
+        return self.recording or self.official_name or self.path
+
 
 @dataclass(frozen=True)
 class Catalogue:

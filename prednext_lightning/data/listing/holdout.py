@@ -22,7 +22,7 @@ class Holdout:
     def held_out(self, entries: Sequence[Entry], contents: Mapping[str, int]) -> list[bool]:
         """Whether each entry is kept for testing. `contents` has the content ids of the files that may be copies."""
         groups, labels = (
-            [each.recording or each.official_name or each.path for each in entries],
+            [each.source for each in entries],
             [each.label for each in entries],
         )
         joined = _joined_by_copies(groups, [each.path for each in entries], contents)
@@ -31,6 +31,10 @@ class Holdout:
         if any((group in held) != (leader in held) for group, leader in zip(groups, joined, strict=True)):
             groups, held = joined, self._choose(joined, labels)
         return [group in held for group in groups]
+
+    def rank(self, group: str) -> int:
+        """Groups are drawn in the order of this number."""
+        return digest(f"{self.seed}:{group}".encode(errors="surrogateescape"))
 
     def _choose(self, groups: Sequence[str], labels: Sequence[str]) -> set[str]:
         """Choose `share` of each class's groups, but at least one and never all, given each file's group and label.
@@ -48,7 +52,7 @@ class Holdout:
         chosen: set[str] = set()
         for members in strata.values():
             count = min(max(round(self.share * len(members)), 1), len(members) - 1) if self.share else 0
-            members.sort(key=lambda group: digest(f"{self.seed}:{group}".encode(errors="surrogateescape")))
+            members.sort(key=self.rank)
             chosen.update(members[:count])
         return chosen
 

@@ -36,9 +36,12 @@ class Shares:
             noted |= {"tested_on": "tuning", "tuning_share": self.tuning, "share_seed": self.seed}
         if self.labels < 1 and labelled:
             train = splits.get("train", [])
-            splits["train"] = list(compress(train, Holdout(self.labels, self.seed).held_out(train, {})))
-            if lost := {each.label for each in train} - {each.label for each in splits["train"]}:
-                # A hold-out spares a class's only recording, and here that is the one to keep.
-                splits["train"] += [each for each in train if each.label in lost]
+            kept = list(compress(train, Holdout(self.labels, self.seed).held_out(train, {})))
+            # The draw passes over a class with one recording, and may miss one whose recordings hold other classes too.
+            for label in sorted({each.label for each in train} - {each.label for each in kept}):
+                own = [each for each in train if each.label == label]
+                first = min((each.source for each in own), key=Holdout(self.labels, self.seed).rank)
+                kept += [each for each in own if each.source == first]
+            splits["train"] = kept
             noted |= {"label_share": self.labels, "share_seed": self.seed}
         return replace(catalogue, splits=splits, description=noted)
