@@ -1,11 +1,13 @@
 """A picture of training samples, made by the same code that feeds the network."""
 
+import itertools
 from pathlib import Path
 
 import torch
 from PIL import Image, ImageDraw, ImageFont
 from torch import Tensor
 
+from prednext_lightning.data.fonts import font_for, own_font
 from prednext_lightning.data.index.table import VideoTable
 from prednext_lightning.data.loading.order import Draw
 from prednext_lightning.data.loading.video_samples import TrainingClips
@@ -27,15 +29,15 @@ def draw_clips(data: VideoDataModule, table: VideoTable, classes: list[str]) -> 
     half, block = _FRAMES * _TILE + _GAP, _CAPTION + 2 * _TILE
 
     page = Image.new("RGB", (_GAP + 2 * half, _CAPTION + len(videos) * block + _GAP), "white")
-    pen, font = ImageDraw.Draw(page), ImageFont.load_default(14)
+    pen = ImageDraw.Draw(page)
     for side, title in enumerate(("Clip", "Next clip")):
-        pen.text((_GAP + side * half, 8), f"{title}: {len(steps)} of {clip.frames} frames, two views", "black", font)
+        _write(pen, _GAP + side * half, 20, f"{title}: {len(steps)} of {clip.frames} frames, two views")
     for row, index in enumerate(videos):
         loaded = samples.__getitems__([Draw(index, seed=row)])
         top = _CAPTION + row * block
         caption = f"{[*classes, 'no label'][table.labels[index]]}: {Path(table.path(index)).name}"
         caption += " (it failed to decode)" if loaded["failed"][0] else ""
-        pen.text((_GAP, top + 8), caption.encode(errors="replace").decode(), "black", font)
+        _write(pen, _GAP, top + 20, caption)
         if loaded["failed"][0]:
             continue
         batch = data.finish_training_batch(loaded)
@@ -45,6 +47,15 @@ def draw_clips(data: VideoDataModule, table: VideoTable, classes: list[str]) -> 
                     corner = _GAP + side * half + column * _TILE, top + _CAPTION + view * _TILE
                     page.paste(_tile(frames[step, 0]), corner)
     return page
+
+
+def _write(pen: ImageDraw.ImageDraw, left: float, baseline: int, text: str) -> None:
+    """Each character in a font that has it, or else as its escape."""
+    for found, characters in itertools.groupby(text, font_for):
+        run = "".join(each if found else ascii(each)[1:-1] for each in characters)
+        font = ImageFont.truetype(str((found or own_font()).fname), 14)
+        pen.text((left, baseline), run, "black", font, anchor="ls")
+        left += font.getlength(run)
 
 
 def _tile(frame: Tensor) -> Image.Image:

@@ -11,6 +11,7 @@ import matplotlib.style
 from prednext_lightning.errors import InputError
 from prednext_lightning.files import replacing, write_csv
 from prednext_lightning.report import page, tables
+from prednext_lightning.report.lettering import make_legible
 from prednext_lightning.report.manifest import read_versioned
 from prednext_lightning.report.parts import STYLE, Picture, Table
 from prednext_lightning.report.runs import read_runs
@@ -53,21 +54,24 @@ class _Folder:
 
     def claim(self, name: str) -> Path:
         self.written.append(name)
-        (self.path / name).parent.mkdir(exist_ok=True)
         return self.path / name
 
     def add(self, part: Table | Picture) -> page.Markup:
         """Write a part's files, and return its piece of the page."""
         if isinstance(part, Picture):
             name = self._unused("figures", part.name)
-            part.figure.savefig(png := self.claim(f"figures/{name}.png"), dpi=170)
+            part.caption += make_legible(part.figure)
+            with replacing(png := self.claim(f"figures/{name}.png")) as file:
+                part.figure.savefig(file, format="png", dpi=170)
             part.figure.set_layout_engine("none")  # Laying it out is half the time, and once is enough.
-            part.figure.savefig(self.claim(f"figures/{name}.pdf"), dpi=170, metadata={"CreationDate": None})
+            with replacing(self.claim(f"figures/{name}.pdf")) as file:
+                part.figure.savefig(file, format="pdf", dpi=170, metadata={"CreationDate": None})
             return page.picture(part, name, png.read_bytes())
         name = self._unused("tables", part.name)
         files = {suffix: self.claim(f"tables/{name}.{suffix}") for suffix in ("csv", "tex")}
         write_csv(files["csv"], tables.csv_rows(part))
-        files["tex"].write_text(tables.latex(part), encoding="utf-8", errors="replace")
+        with replacing(files["tex"]) as file:
+            file.write(tables.latex(part).encode(errors="replace"))
         return page.table(part, name, {suffix: path.read_bytes() for suffix, path in files.items()})
 
     def finish(self) -> None:
