@@ -52,7 +52,8 @@ def main(args: Sequence[str] | None = None) -> None:
             function = getattr(load(f"prednext_lightning.commands.{command}"), command)
             load("prednext_lightning.commands.arguments").call(function, words[1:])
     except (InputError, TrainingError, OSError) as error:
-        print(f"prednext {command}: error: {error}", file=sys.stderr)
+        reason = f"{error.filename}: {error.strerror}." if isinstance(error, OSError) and error.filename else error
+        print(f"prednext {command}: error: {reason}", file=sys.stderr)
         raise SystemExit(2 if isinstance(error, InputError) else 1) from None
 
 

@@ -4,12 +4,23 @@ import csv
 import io
 import itertools
 import os
+import re
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
 from prednext_lightning.errors import InputError
+
+
+def local_path(path: str | Path) -> Path:
+    """Where to write. A URL is refused, since it would make a local folder such as `s3:`."""
+    if scheme := re.match(r"([a-z][a-z0-9+]+):[/\\]", str(path), re.IGNORECASE):
+        raise InputError(
+            f"Cannot write to {scheme[1]}://, since safe writes need a file system's renames and locks. "
+            "Give a local or a mounted path, and copy from there."
+        )
+    return Path(path).expanduser()
 
 
 @contextmanager
@@ -24,8 +35,13 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
             file.flush()
             os.fsync(file.fileno())
         partial.replace(path)
+    except OSError as error:
+        if error.errno and error.filename in (None, str(partial)):
+            raise OSError(error.errno, error.strerror, str(path)) from error
+        raise
     finally:
-        partial.unlink(missing_ok=True)
+        with suppress(OSError):
+            partial.unlink()
 
 
 def check_version(found: int, newest: int, name: str | Path) -> None:
@@ -38,7 +54,7 @@ def check_version(found: int, newest: int, name: str | Path) -> None:
 
 def refuse_overwrite(path: Path, overwrite: bool) -> None:
     """Fail now, before any long work, if the result could not or should not be written to `path`."""
-    if path.is_dir():
+    if local_path(path).is_dir():
         raise InputError(f"{path} is a folder. Give --out the name of a file.")
     if path.exists() and not overwrite:
         raise InputError(f"{path} exists. Give another --out, or pass --overwrite true.")

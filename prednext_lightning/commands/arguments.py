@@ -10,10 +10,13 @@ from pathlib import Path
 from typing import Any, get_origin, override
 
 import docstring_parser
-from jsonargparse import ActionConfigFile, ArgumentParser, Namespace
+import yaml
+from jsonargparse import ActionConfigFile, ArgumentParser, Namespace, set_loader
+from jsonargparse.typing import Path_fr
 
 from prednext_lightning.errors import InputError
-from prednext_lightning.formats.yaml_text import parse_yaml
+from prednext_lightning.files import local_path
+from prednext_lightning.formats.yaml_text import load_yaml, read_yaml
 
 CONFIGS = Path(__file__).parent.parent / "configs"
 
@@ -21,9 +24,22 @@ CONFIGS = Path(__file__).parent.parent / "configs"
 _FRAME = re.compile(r"Parser key|Does not validate|Subtypes|Errors:|Given value|Problem with given|Expected a path but")
 _UNLIKELY = re.compile(r"NoneType|does not correspond to a subclass|Expected a <class 'list'>")
 
+set_loader(__name__, load_yaml, (yaml.YAMLError,))
+
 
 class Parser(ArgumentParser):
-    """Reports a wrong option as an `InputError` of one line."""
+    """Reads YAML as studies do, and reports a wrong option as an `InputError` of one line."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        kwargs["parser_mode"] = __name__
+        super().__init__(*args, **kwargs)
+
+    @override
+    def parse_path(self, path: Any, *args: Any, **kwargs: Any) -> Namespace:
+        if not isinstance(options := read_yaml(Path(path)), dict):
+            raise InputError(f"{path} holds no options. A config is `name: value` lines, as --print_config shows them.")
+        with Path_fr(path).relative_path_context():
+            return self.parse_string(yaml.safe_dump(options, sort_keys=False), path, *args, **kwargs)
 
     @override
     def error(self, message: str, ex: Exception | None = None) -> Any:
@@ -38,6 +54,10 @@ class Parser(ArgumentParser):
             reason = f"{name} is unknown. Give the name of one of our classes, or your own class's import path."
         elif reason.endswith("is abstract"):
             reason = "its class is missing. Name one, as in --data UCF101."
+        elif reason.startswith("Expected a <class 'str'>"):
+            reason = "it must be text. In a config, put a name that looks like a number in quotes."
+        elif "codec can't decode" in reason:
+            reason = "its file is not UTF-8 text. Save it as UTF-8."
         raise InputError(f"--{'.'.join(keys)}: {reason}" if keys else reason) from ex
 
     def add_config_argument(self) -> None:
@@ -71,10 +91,7 @@ class Parser(ArgumentParser):
 class _NamedConfig(ActionConfigFile):
     @override
     def __call__(self, parser: Any, cfg: Any, values: Any, option_string: Any = None) -> None:
-        path = config_path(values)
-        if not isinstance(parse_yaml(path.read_bytes(), str(path)), dict):
-            raise InputError(f"{path} holds no options. A config is `name: value` lines, as --print_config shows them.")
-        super().__call__(parser, cfg, str(path), option_string)
+        super().__call__(parser, cfg, str(config_path(values)), option_string)
 
 
 def _refused_option(line: str) -> str | None:
@@ -129,6 +146,8 @@ def call(function: Callable[..., Any], args: Sequence[str]) -> Any:
     with building():
         options = parser.instantiate(parser.complete(args, given))
     paths = {name: Path(options[name]) for name, kind in positional.items() if kind is Path}
+    if options.get("out") is not None:
+        paths["out"] = local_path(options["out"])
     return function(**{name: options[name] for name in parameters} | paths)
 
 

@@ -44,7 +44,7 @@ def demo(out: Path | None = None, seed: int = 0, epochs: int = 16, videos: int =
     pretrain = ["--config", "demo_pretrain"]
     retrieve = ["--model", "Retrieval", "--model.clips", "2", "--model.pretrained"]
     rows = {}
-    # At a learning rate of 0 only BatchNorm's statistics settle. Without them the baseline would be unfairly poor.
+    # At a learning rate of 0 BatchNorm alone learns its statistics. Without them the baseline would be unfairly poor.
     prednext("Starting weights", "fit", "untrained", *pretrain, "--model.lr", "0", "--trainer.max_steps", "36")
     rows["Untrained"] = prednext("Retrieval before", "test", "untrained", *retrieve, last("untrained"))
     prednext("Pretraining, with no labels", "fit", "pretrained", *pretrain, "--trainer.max_epochs", str(epochs))

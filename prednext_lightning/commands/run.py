@@ -18,7 +18,7 @@ from prednext_lightning.commands.arguments import Parser, building, classes_in
 from prednext_lightning.data.base import ClipDataModule
 from prednext_lightning.data.request import Recipe
 from prednext_lightning.errors import InputError
-from prednext_lightning.files import write_keeping_earlier
+from prednext_lightning.files import local_path, write_keeping_earlier
 from prednext_lightning.formats.checkpoints import Checkpoint
 from prednext_lightning.formats.sources import read_backbone
 from prednext_lightning.running import Trainer
@@ -88,6 +88,8 @@ class PredNextCLI(LightningCLI):
             model = completed(model, data.recipe if data else Recipe())
             given = parser.parse_object({"model": model}, given, defaults=False, _skip_validation=True)
         self.config = parser.complete(args, given)
+        if not 0 <= self.config.seed_everything < 2**32:
+            raise InputError(f"--seed_everything must be from 0 to {2**32 - 1}, not {self.config.seed_everything}.")
         if self.config.get("data") is None and not kind.makes_own_data:
             raise InputError("--data is missing. Name a data set and its folder: --data UCF101 --data.root DIR")
 
@@ -129,7 +131,7 @@ class PredNextCLI(LightningCLI):
         ckpt_path, scored = named.get("ckpt_path"), named.get(_PRETRAINED) if self.command == "test" else None
         self.folder = folders.folder_of(ckpt_path or scored)
         if root := named.get(_ROOT):
-            self.folder = Path(root)
+            self.folder = local_path(root)
         elif ckpt_path == "last":
             self.folder = folders.default_folder(self._folder_name, latest=True)
         path = folders.resolve_checkpoint(self.folder or Path(), ckpt_path, fitting=self.command == "fit")

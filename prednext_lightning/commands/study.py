@@ -55,14 +55,13 @@ def study(
     """
     paths = [config_path(str(file)) for file in files]
     roots = {name: shlex.join(["--data.root", str(Path(path).absolute())]) for name, path in (root or {}).items()}
-    numbers = [int(seed) if seed.isdecimal() else seed for seed in _split(seeds)]
     given = parse_layer({"data": roots, "weights": weights, "options": options}, "The command line")
     grid = Study.read(paths[0], [*map(read_overlay, paths[1:]), given])
     require_known(_split(without), grid.shared.data, "data set")
 
     out = Path(out).expanduser().resolve()
     plan = Plan(grid, out / "runs", _resolve)
-    for seed in parse_layer({"seeds": numbers}, "--seeds").seeds or grid.seeds:
+    for seed in parse_layer({"seeds": _split(seeds)}, "--seeds").seeds or grid.seeds:
         for row in grid.pick(_split(rows)):
             plan.add(row, seed, _split(without))
     picked = list(plan.jobs.values())

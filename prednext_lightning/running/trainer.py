@@ -23,6 +23,7 @@ from prednext_lightning.callbacks import default_monitors
 from prednext_lightning.data.base import ClipDataModule
 from prednext_lightning.data.request import Recipe
 from prednext_lightning.errors import InputError, TrainingError
+from prednext_lightning.files import local_path
 from prednext_lightning.formats.checkpoints import Checkpoint
 from prednext_lightning.formats.run_files import LAST, METRICS
 from prednext_lightning.neurons import kernel_report
@@ -66,13 +67,16 @@ class Trainer(pl.Trainer):
             raise InputError(f"Membranes and losses need float32. Use {str(precision).replace('true', 'mixed')}.")
         if kwargs.get("overfit_batches"):
             raise InputError("overfit_batches would replace the data's own order. Point the data at a few videos.")
+        for name in ("accumulate_grad_batches", "check_val_every_n_epoch"):
+            if kwargs.get(name) is not None and kwargs[name] < 1:
+                raise InputError(f"{name} must be 1 or more, not {kwargs[name]}.")
         kwargs["callbacks"] = _callbacks(kwargs, checkpoint_minutes, monitors)
         kwargs["plugins"] = _listed(kwargs.get("plugins"))
         if not any(isinstance(plugin, CheckpointIO) for plugin in kwargs["plugins"]):
             kwargs["plugins"].append(AtomicCheckpointIO())
         try:
             super().__init__(
-                default_root_dir=default_root_dir or folders.default_folder("run"),
+                default_root_dir=local_path(default_root_dir or folders.default_folder("run")),
                 precision=precision or _default_precision(kwargs.get("accelerator", "auto")),  # type: ignore[arg-type]
                 logger=False,
                 log_every_n_steps=log_every_n_steps,

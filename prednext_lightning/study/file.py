@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from prednext_lightning.errors import InputError
-from prednext_lightning.formats.yaml_text import parse_yaml
+from prednext_lightning.formats.yaml_text import read_yaml
 
 FORMAT_VERSION = 1
 
@@ -119,7 +119,7 @@ def read_overlay(path: Path) -> Layer:
 
 def parse_layer(entry: dict[str, Any], where: str) -> Layer:
     """The options in a file's top level or in one of its rows."""
-    seeds = _listed(entry.get("seeds"))
+    seeds = [int(seed) if str(seed).isdecimal() else seed for seed in _listed(entry.get("seeds"))]
     if not all(type(seed) is int and 0 <= seed < 2**32 for seed in seeds):
         raise InputError(f"{where}: seeds must be whole numbers from 0, as in [0, 1, 2], not {seeds}.")
     data = _mapping(entry.get("data"), f"{where}: data")
@@ -164,8 +164,11 @@ def _parse_options(text: Any, where: str) -> list[Option]:
     advice = f"{where} must be options as you would type them, each with one value: --config simclr --model.lr 0.01"
     if not isinstance(text, str | None):
         raise InputError(advice)
+    lexer = shlex.shlex(text or "", posix=True)
+    lexer.whitespace_split, lexer.commenters = True, ""
+    lexer.whitespace += "\N{NO-BREAK SPACE}"  # as in pasted text
     try:
-        typed = shlex.split(text or "")
+        typed = list(lexer)
     except ValueError as error:
         raise InputError(f"{advice} ({error})") from None
     words = [part for word in typed for part in (word.split("=", 1) if word.startswith("--") else [word])]
@@ -178,7 +181,7 @@ def _parse_options(text: Any, where: str) -> list[Option]:
 
 
 def _read(path: Path, keys: Sequence[str]) -> dict[str, Any]:
-    top = _mapping(parse_yaml(path.read_bytes(), str(path)), str(path), keys)
+    top = _mapping(read_yaml(path), str(path), keys)
     if top.get("format_version", FORMAT_VERSION) != FORMAT_VERSION:
         raise InputError(f"{path} has format version {top['format_version']}; this release reads {FORMAT_VERSION}.")
     return top

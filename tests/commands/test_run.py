@@ -12,6 +12,7 @@ import yaml
 
 from prednext_lightning import load_backbone
 from prednext_lightning.formats.checkpoints import Checkpoint
+from tests import toy
 from tests.commands.shell import BACKBONE, CLIP, HEADS, LAST, ONE_EPOCH, folder_data, prednext, results
 
 
@@ -123,6 +124,9 @@ def test_with_no_folder_given_each_fit_gets_its_own_and_last_finds_it(shapes, tm
         ("fit --model SimCLR {data} --data.root nowhere", "does not exist"),
         ("fit --model SimCLR {data} --trainer.devices 0", "devices"),
         ("fit --model SimCLR {data} --trainer.precision 17", "17"),
+        ("fit --model SimCLR {data} --seed_everything -1", "--seed_everything must be from 0"),
+        ("fit --model SimCLR {data} --trainer.accumulate_grad_batches 0", "accumulate_grad_batches must be 1 or more"),
+        ("fit --model SimCLR {data} --trainer.check_val_every_n_epoch 0", "check_val_every_n_epoch must be 1 or more"),
         ("test --ckpt_path {pretrained} {data}", "--model Retrieval"),
         ("test --ckpt_path {finetuned} {data} --model Retrieval", "--model.pretrained"),
         ("test --ckpt_path {finetuned} {data} --model.backbone.width 3", "conv1.weight"),
@@ -146,28 +150,70 @@ def test_bad_input_gets_one_clear_message_and_leaves_the_folder_usable(
     assert not (tmp_path / "metrics.csv").exists()
 
 
-def test_a_config_saved_on_windows_reads_as_a_clean_one(tmp_path, capsys):
+def test_a_config_saved_on_windows_or_pasted_reads_as_a_clean_one(tmp_path, capsys):
     text = "# café\nmodel:\n  class_path: SimCLR\n\n  init_args:\n    lr: 1e-4\n"
     printed = []
-    for content in (text, "\ufeff" + text.replace("\n", "\r\n")):
-        (tmp_path / "own.yaml").write_bytes(content.encode())
+    windows, pasted = text.replace("\n", "\r\n"), f"```yaml\n{text}```\n".replace(" ", "\xa0")
+    for content in (text.encode(), windows.encode("utf-8-sig"), windows.encode("utf-16"), pasted.encode()):
+        (tmp_path / "own.yaml").write_bytes(content)
         with pytest.raises(SystemExit):
             prednext("fit", "--config", tmp_path / "own.yaml", "--config=prednext", "--print_config")
         printed.append(yaml.safe_load(capsys.readouterr().out))
-    assert printed[0] == printed[1]
+    assert printed == [printed[0]] * 4
     assert printed[0]["model"]["init_args"]["lr"] == 1e-4
     assert printed[0]["model"]["init_args"]["auxiliary"]["class_path"] == "prednext_lightning.PredNext"
 
 
 @pytest.mark.parametrize(
     ("text", "message"),
-    [("", "holds no options"), ("model:\xa0SimCLR", "no-break space"), ("model: MoCo\nmodel: BYOL", "again in line 2")],
+    [
+        ("", "holds no options"),
+        ("model:\n\tclass_path: MoCo", "a tab stands where only spaces may in line 2"),
+        ("model: MoCo\nmodel: BYOL", "again in line 2"),
+        ("model: &m {init_args: *m}", "*m refers to itself"),
+        pytest.param("model: " + "[" * 5000 + "]" * 5000, "nested over", id="deep"),
+        pytest.param("0: &0 []" + "".join(f"\n{n + 1}: &{n + 1} [*{n}]" for n in range(99)), "nested over", id="chain"),
+        pytest.param("0: &0 []" + "".join(f"\n{n + 1}: &{n + 1} [*{n}, *{n}]" for n in range(30)), "expands", id="big"),
+        ("trainer: {default_root_dir: 2027}", "in quotes"),
+        ("# caf\udce9", "Save it as UTF-8"),
+    ],
 )
 def test_an_unclear_config_is_refused_with_the_cause(text, message, tmp_path, capsys):
-    (tmp_path / "own.yaml").write_bytes(text.encode())
+    (tmp_path / "own.yaml").write_bytes(text.encode(errors="surrogateescape"))
     with pytest.raises(SystemExit):
         prednext("fit", "--config", tmp_path / "own.yaml")
     assert message in capsys.readouterr().err
+
+
+def test_a_configs_values_mean_what_they_say(tmp_path, capsys):
+    text = "trainer: {default_root_dir: 2027-01-05, max_time: 10:00:00:00, benchmark: no}\nmodel: SimCLR\n"
+    (tmp_path / "own.yaml").write_text(text + "data: {class_path: VideoFolder, init_args: {root: 007, stride: 010}}")
+    with pytest.raises(SystemExit):
+        prednext("fit", "--config", tmp_path / "own.yaml", "--data.frames", "012", "--print_config")
+    printed = yaml.safe_load(capsys.readouterr().out)
+    trainer, data = printed["trainer"], printed["data"]["init_args"]
+    assert (trainer["default_root_dir"], trainer["max_time"], trainer["benchmark"]) == (
+        "2027-01-05",
+        "10:00:00:00",
+        False,
+    )
+    assert (data["root"], data["stride"], data["frames"]) == ("007", 10, 12)
+
+
+@pytest.mark.parametrize("command", ["fit --model SimCLR --trainer.default_root_dir", "report a --out"])
+def test_a_url_makes_no_local_folder(command, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(SystemExit):
+        prednext(*command.split(), "s3://bucket/run")
+    assert "Cannot write to s3://" in capsys.readouterr().err
+    assert not any(tmp_path.iterdir())
+
+
+def test_a_failed_write_names_its_file(pretrained, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr("os.fsync", toy.no_space)
+    with pytest.raises(SystemExit):
+        prednext("export", pretrained / LAST, "--out", tmp_path / "x.safetensors")
+    assert f"{tmp_path / 'x.safetensors'}: No space left" in capsys.readouterr().err
 
 
 def printed_neuron(capsys, *options):

@@ -34,6 +34,12 @@ def test_rows_are_picked_by_name_from_a_file_with_a_bom_and_crlf(tmp_path):
         picked("moco")
 
 
+def test_names_seeds_and_pasted_options_mean_what_they_say(tmp_path):
+    study = read(tmp_path, HEAD + "seeds: [010]\nrows: {off: {pretrain: --model.lr\xa01}, 010: }")
+    assert (study.seeds, [row.name for row in study.rows]) == ([10], ["off", "010"])
+    assert study.words(study.rows[0], "d", ["pretrain"])[-2:] == ["--model.lr", "1"]
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
