@@ -11,14 +11,14 @@ _STANDING_ELSEWHERE = {
     "seed",
     *(f"model.{name}" for name in ("lr", "weight_decay", "warmup", "optimizer", "sgd_momentum", "label_smoothing")),
 }
-_TEST_KEYS = ("model", "videos", "gallery_videos", "seen_videos", "clips", "episodes")
+_TEST_KEYS = ("model", "videos", "gallery_videos", "seen_videos", "clips", "episodes", "precision")
 _SHORT_NAMES = {"BarlowTwins": "Barlow Twins", "ForcedConsistency": "forced consistency"}
 
 
 def training_settings(training: dict[str, Any]) -> Settings:
     """From one entry of a checkpoint's history."""
     rest = {key: value for key, value in training.items() if key not in ("optimiser", "best")}
-    return _flat(training.get("optimiser", {}) | rest)
+    return _flat({"accumulation_schedule": None} | training.get("optimiser", {}) | rest)
 
 
 def scoring_settings(results: dict[str, Any]) -> Settings:

@@ -1,7 +1,7 @@
 """Where a run's files lie, and the rule that keeps one run from overwriting another."""
 
-import itertools
 import os
+import re
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 
@@ -14,13 +14,14 @@ _RUNS = Path("runs")
 
 
 def default_folder(name: str, latest: bool = False) -> Path:
-    """The first of `runs/NAME`, `runs/NAME-2`, ... that is not there yet, or with `latest` the one before it."""
-    previous = folder = _RUNS / (name := name or "run")
-    for number in itertools.count(2):
-        if not os.path.lexists(folder):
-            break
-        previous, folder = folder, _RUNS / f"{name}-{number}"
-    return previous if latest else folder
+    """The next of `runs/NAME`, `runs/NAME-2`, ... after the highest, or with `latest` the highest that holds a run."""
+    name = name or "run"
+    # Some file systems ignore case.
+    matches = (re.fullmatch(rf"{re.escape(name)}(?:-(\d+))?", each.name, re.IGNORECASE) for each in _RUNS.glob("*"))
+    taken = {_RUNS / match[0]: int(match[1] or 1) for match in matches if match}
+    if latest and taken:  # A command that was refused leaves a folder with no run in it.
+        return max(taken, key=lambda each: ((each / LAST).exists() or (each / METRICS).exists(), taken[each]))
+    return _RUNS / (f"{name}-{max(taken.values()) + 1}" if taken else name)
 
 
 def claim_folder(name: str) -> Path:

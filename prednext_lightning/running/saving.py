@@ -22,6 +22,7 @@ from prednext_lightning.files import replacing
 from prednext_lightning.formats.run_files import LAST
 from prednext_lightning.running.internals import requeue_signal
 from prednext_lightning.running.loggers import DeferringLogger
+from prednext_lightning.tasks.stock_callbacks import has_stopped_early
 
 log = logging.getLogger(__name__)
 
@@ -48,6 +49,7 @@ class LastCheckpoint(Checkpoint):
 
     def __init__(self, minutes: float) -> None:
         self.minutes = minutes
+        self._saved_this_batch = False
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self._saved_at = time.monotonic()
@@ -61,6 +63,7 @@ class LastCheckpoint(Checkpoint):
                 signal.signal(number, self._note_signal)
 
     def on_train_batch_start(self, trainer: Trainer, pl_module: LightningModule, batch: Any, batch_idx: int) -> None:
+        self._saved_this_batch = False
         # Only now, since Lightning logs a step after the hooks that save it.
         if self._stop_for:
             self._stop(trainer)
@@ -73,8 +76,15 @@ class LastCheckpoint(Checkpoint):
         is_due = self._agree(trainer)
         if is_due or self._stop_for or trainer.should_stop or trainer.global_step == trainer.max_steps:
             self._save(trainer)
+            self._saved_this_batch = True
+
+    def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        # A resume skips the validation after its batch, so what callbacks learned in it must be saved too.
+        if self._saved_this_batch and (has_stopped_early(trainer) or not trainer.should_stop):
+            self._save(trainer)
 
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self._saved_this_batch = False
         self._agree(trainer)
         # An epoch that was cut short is saved at its last step: from here Lightning would count it as finished.
         if _epoch_is_whole(trainer) or self._saved_step != trainer.global_step:

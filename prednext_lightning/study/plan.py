@@ -53,6 +53,9 @@ class Job:
             return False
         checkpoint = Checkpoint.read(self.folder / LAST)
         progress, epochs = checkpoint.progress, checkpoint.provenance.history[-1]["epochs"]
+        least = {name: self.config["trainer"][f"min_{name}"] or 0 for name in ("epochs", "steps")}
+        if progress.get("stopped_early") and epochs >= least["epochs"] and progress["step"] >= least["steps"]:
+            return True
         return 0 <= progress["max_steps"] <= progress["step"] or 0 < (progress["max_epochs"] or 0) <= epochs
 
 

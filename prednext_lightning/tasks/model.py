@@ -1,5 +1,6 @@
 """The base of every model here: a LightningModule that its checkpoint alone can rebuild and resume."""
 
+import logging
 from collections import OrderedDict
 from collections.abc import Mapping
 from copy import deepcopy, replace
@@ -16,9 +17,12 @@ from prednext_lightning.data.loading.order import run_seed
 from prednext_lightning.data.request import Recipe
 from prednext_lightning.errors import InputError
 from prednext_lightning.formats.checkpoints import KEY, Checkpoint, Provenance, as_compiled, check_weights, load_weights
+from prednext_lightning.tasks import stock_callbacks
 
-# These change no number that training computes, so a resumed run may differ in them.
-_FREE_ON_RESUME = {"recompute", "allow_seen_videos", "test_clips", "test_episodes"}
+log = logging.getLogger(__name__)
+
+# These change no number that training computes, beyond its rounding, so a resumed run may differ in them.
+_FREE_ON_RESUME = {"precision", "recompute", "allow_seen_videos", "test_clips", "test_episodes"}
 _TRAINER_SETTINGS = ("accumulate_grad_batches", "gradient_clip_val", "gradient_clip_algorithm", "limit_train_batches")
 
 
@@ -58,7 +62,8 @@ class Model(LightningModule):
         """This training's entry in the history: all that a resume must not change."""
         trainer = {name: vars(self.trainer)[name] for name in _TRAINER_SETTINGS}
         plain = {name: value.value if isinstance(value, Enum) else value for name, value in trainer.items()}
-        return {"model": self.description(), "seed": run_seed(), **plain}
+        plain["accumulation_schedule"] = stock_callbacks.accumulation_schedule(self.trainer)
+        return {"model": self.description(), "seed": run_seed(), "precision": self.trainer.precision, **plain}
 
     def setup(self, stage: str) -> None:
         if stage == TrainerFn.FITTING:
@@ -66,9 +71,19 @@ class Model(LightningModule):
             earlier = [training for training in self.provenance.history if training.get("steps") != 0]
             self.provenance = replace(self.provenance, history=[*earlier, self.training_record()])
 
+    def on_fit_start(self) -> None:
+        if self.trainer.ckpt_path and stock_callbacks.has_stopped_early(self.trainer):
+            self.trainer.should_stop = True
+            log.info("EarlyStopping has ended this run. To train on, leave that callback out.")
+
     def on_train_start(self) -> None:
         if self.global_step == 0:  # A callback may have chosen the rate or the batch size since `setup`.
             self.provenance.history[-1] = self.training_record()
+            return
+        stock_callbacks.redo_epoch_starts(self.trainer)
+        training, precision = self.provenance.history[-1], self.trainer.precision
+        if not training.get("precision", precision).endswith(precision):
+            training["precision"] += f" then {precision}"
 
     def on_train_end(self) -> None:
         self._note_length()
@@ -116,6 +131,7 @@ class Model(LightningModule):
             "step": self.global_step,
             "max_epochs": self.trainer.max_epochs,
             "max_steps": self.trainer.max_steps,
+            "stopped_early": stock_callbacks.has_stopped_early(self.trainer),
         }
         return Checkpoint(self.description(), None, self.provenance, progress, {})
 
@@ -128,6 +144,8 @@ class Model(LightningModule):
         ours = Checkpoint.from_lightning(checkpoint)
         self.adopt(ours)
         check_weights(self, ours.weights, "the checkpoint")
+        if (trainer := self.attached_trainer) and trainer.precision == "64-true":
+            self.double()  # Lightning widens the model only after it has loaded, and so rounded, the weights.
 
     def log_agreed(self, values: Mapping[str, float], prog_bar: bool = False) -> None:
         """Log, at the end of an epoch, values that every rank already shares."""

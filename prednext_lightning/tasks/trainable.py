@@ -26,7 +26,9 @@ from prednext_lightning.metrics.similarity import at_least_float32
 from prednext_lightning.neurons.foreign import synchronise_norms
 from prednext_lightning.neurons.norm import frozen_statistics
 from prednext_lightning.tasks.auxiliary import AuxiliaryLoss, Encoding
+from prednext_lightning.tasks.fresh_norms import Tracked, before_batch, catch_up, fresh_norms
 from prednext_lightning.tasks.optimisation import Optimisation
+from prednext_lightning.tasks.stock_callbacks import optimiser_steps
 from prednext_lightning.tasks.task import Task
 
 
@@ -39,6 +41,8 @@ class Trainable(Task):
         super().__init__(backbone, pretrained)
         self.optimisation, self.lr_is_given = optimisation, True
         self._epoch_losses: dict[str, Any] = defaultdict(_new_mean)
+        self._fresh_norms: list[int] = []
+        self._lagging: list[Tracked] = []
 
     @property
     def lr(self) -> float:
@@ -96,7 +100,7 @@ class Trainable(Task):
         return hashlib.sha256(contents).hexdigest()[:8]
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
-        steps, clips = self.trainer.estimated_stepping_batches, bool(self.trainer.gradient_clip_val)
+        steps, clips = optimiser_steps(self.trainer), bool(self.trainer.gradient_clip_val)
         return self.optimisation.configure(self, steps, clips)
 
     def log_losses(self, losses: dict[str, Tensor]) -> None:
@@ -132,11 +136,19 @@ class Trainable(Task):
                 trained_on = np.union1d(self.provenance.trained_on.numpy(), data.video_ids("train"))
                 self.provenance = replace(self.provenance, trained_on=torch.as_tensor(trained_on))
 
+    @override
     def on_fit_start(self) -> None:
+        super().on_fit_start()
         if distributed.world_size() > 1:
             synchronise_norms(self)  # A user's own backbone or head may hold torch's.
         for each in self.auxiliary:
             each.on_fit_start(self.provenance.history)
+
+    @override
+    def on_train_start(self) -> None:
+        super().on_train_start()
+        if self.global_step == 0:
+            self._fresh_norms = fresh_norms(self)
 
     def on_train_batch_start(self, batch: Any, batch_idx: int) -> None:
         if not isinstance(batch, Mapping):
@@ -146,6 +158,13 @@ class Trainable(Task):
         # Dropout and the like then follow from the position alone, so no generator's state needs saving.
         position = [run_seed(), self.current_epoch, batch_idx, self.global_rank]
         torch.manual_seed(int(np.random.SeedSequence(position).generate_state(1)[0]))
+        self._lagging = before_batch(self, self._fresh_norms, self.trainer.fit_loop.total_batch_idx)
+        if not self._lagging:
+            self._fresh_norms = []
+
+    def on_after_backward(self) -> None:
+        while self._lagging:
+            catch_up(self._lagging.pop())
 
     def on_train_epoch_end(self) -> None:
         self.log_agreed({f"{name}_epoch": mean.compute() for name, mean in self._epoch_losses.items()})
@@ -155,12 +174,14 @@ class Trainable(Task):
     def snapshot(self) -> Checkpoint:
         checkpoint, means = super().snapshot(), self._epoch_losses.items()
         checkpoint.progress["epoch_losses"] = {name: (float(each.mean_value), int(each.weight)) for name, each in means}
+        checkpoint.progress["fresh_norms"] = self._fresh_norms
         return checkpoint
 
     @override
     def adopt(self, checkpoint: Checkpoint) -> None:
         super().adopt(checkpoint)
         if self.is_fitting:
+            self._fresh_norms = checkpoint.progress.get("fresh_norms", [])
             self._epoch_losses.clear()
             for name, (total, count) in checkpoint.progress["epoch_losses"].items():
                 self._epoch_losses[name].update(total / count, count)

@@ -56,6 +56,16 @@ def test_the_papers_tables_are_whole():
     assert [sources.count(f"Table {number}") for number in range(3, 8)] == [70, 2, 10, 16, 8]
 
 
+def test_seeds_in_another_precision_get_a_row_of_their_own(tmp_path):
+    runs = [results(seed, precision=each) for seed, each in enumerate(("32-true", "32-true", "bf16-mixed"))]
+    rows, _ = table_of(tmp_path, *runs, runs[0] | {"precision": "16-mixed"})
+    assert [(name, row["Seeds"]) for name, row in rows.items()] == [
+        ("SimCLR", "2"),
+        ("SimCLR (precision bf16-mixed)", "1"),
+        ("SimCLR (tested with precision 16-mixed)", "1"),
+    ]
+
+
 def test_one_seed_twice_is_no_spread(tmp_path):
     rows, _ = table_of(tmp_path, results(recall=0.1), results(recall=0.2))
     assert {label: row["R@1"] for label, row in rows.items()} == {

@@ -6,12 +6,14 @@ import signal
 
 import pytest
 import torch
+from lightning.pytorch.callbacks import BackboneFinetuning, EarlyStopping, GradientAccumulationScheduler
 from torch import nn
 
 from prednext_lightning import Finetune, MoCo
 from prednext_lightning.backbones import SEWResNet
 from prednext_lightning.errors import InputError, TrainingError
 from prednext_lightning.neurons import IF
+from prednext_lightning.running.folder import default_folder
 from prednext_lightning.specs import Recorded
 from tests import toy
 
@@ -53,6 +55,7 @@ def assert_same_run(first, second):
         ("moco", {"max_epochs": None, "max_steps": 8}, [2, 1, 1, 2]),
         ("moco", {"limit_train_batches": 2}, [1, 2]),
         ("finetune", {}, [2, 1, 1]),
+        ("finetune", {"precision": "64-true", "max_epochs": 1}, [2]),
     ],
 )
 def test_a_run_killed_again_and_again_ends_as_an_unbroken_one(kind, options, stops, tmp_path):
@@ -64,6 +67,45 @@ def test_a_run_killed_again_and_again_ends_as_an_unbroken_one(kind, options, sto
     assert_same_run(tmp_path / "whole", tmp_path / "broken")
     fit(tmp_path / "broken", kind, **options)  # A finished run that is requeued does nothing.
     assert_same_run(tmp_path / "whole", tmp_path / "broken")
+
+
+@pytest.mark.parametrize(
+    ("callback", "options", "stop", "steps"),
+    [
+        (lambda: EarlyStopping("loss_epoch", min_delta=9, patience=1), {}, 4, 6),
+        (lambda: EarlyStopping("val_top1", 9, 1, check_on_train_epoch_end=False), {"val_check_interval": 1}, 1, 2),
+        (lambda: GradientAccumulationScheduler({1: 2}), {}, 5, 7),
+        (lambda: BackboneFinetuning(1), {"max_epochs": 2}, 4, 6),
+    ],
+)
+def test_lightnings_callbacks_resume_as_in_an_unbroken_run(callback, options, stop, steps, tmp_path):
+    options = options | {"num_sanity_val_steps": 0}
+    fit(tmp_path / "whole", "finetune", callbacks=[callback()], **options)
+    with pytest.raises(ConnectionAbortedError):
+        fit(tmp_path / "broken", "finetune", callbacks=[callback(), toy.StopAt(stop)], **options)
+    for _ in range(2):
+        fit(tmp_path / "broken", "finetune", callbacks=[callback()], **options)
+        assert_same_run(tmp_path / "whole", tmp_path / "broken")
+    saved = torch.load(tmp_path / "broken" / LAST)
+    assert saved["global_step"] == steps
+    assert (saved["optimizer_states"][0]["param_groups"][0]["lr"] == 0) != isinstance(callback(), EarlyStopping)
+
+
+def test_a_resume_records_another_precision_and_refuses_another_accumulation(tmp_path):
+    fit(tmp_path, "finetune", max_steps=1)
+    fit(tmp_path, "finetune", max_steps=2, precision="bf16-mixed")
+    assert torch.load(tmp_path / LAST)["prednext"]["history"][-1]["precision"] == "32-true then bf16-mixed"
+    with pytest.raises(InputError, match="accumulation_schedule was None"):
+        fit(tmp_path, "finetune", callbacks=[GradientAccumulationScheduler({1: 2})])
+
+
+def test_the_last_run_is_the_newest_whatever_was_deleted_or_refused(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in ("X", "X-3", "X-10", "X-Y-20"):
+        (tmp_path / "runs" / name).mkdir(parents=True)
+        (tmp_path / "runs" / name / "metrics.csv").touch()
+    (tmp_path / "runs/X-11").mkdir()
+    assert (default_folder("X", latest=True).name, default_folder("X").name) == ("X-10", "X-12")
 
 
 @pytest.fixture(scope="module")

@@ -77,6 +77,15 @@ def test_an_interrupted_study_finishes_without_repeating_a_step(run, planned, tm
     assert [entry.row for entry in Manifest.read(tmp_path / "grid").entries] == ["A"] * 3
 
 
+def test_a_training_that_stopped_early_has_finished(run, planned):
+    stopping = "--trainer.callbacks+ EarlyStopping --trainer.callbacks.monitor loss_epoch"
+    options = TINY["options"].replace("max_steps 1", "max_epochs 9")
+    grid = {"options": f"{options} {stopping} --trainer.callbacks.stopping_threshold 99"}
+    (entry,) = Manifest.read(run(grid)).entries
+    assert Checkpoint.read(entry.folder / "checkpoints/last.ckpt").provenance.history[-1]["epochs"] == 1
+    assert planned(grid) == []
+
+
 def test_printed_commands_run_as_they_are_and_count_as_finished(planned):
     grid = {"retrieve_on": "ucf101", "rows": {"It's <b>": None}}
     (first, nothing, fit), (_, after, test) = planned(grid)
