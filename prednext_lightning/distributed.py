@@ -26,15 +26,19 @@ def sum_across_ranks(x: Tensor) -> Tensor:
     return _Sum.apply(x) if world_size() > 1 else x
 
 
+def sum_across_ranks_(x: Tensor) -> Tensor:
+    """The same in place of a contiguous `x`, on several ranks, with no gradient."""
+    dist.all_reduce(x)
+    return x
+
+
 def gather(x: Tensor) -> Tensor:
     """Every rank's `[N, ...]` joined in rank order as `[ranks * N, ...]`, with its gradient."""
     return _Gather.apply(x) if world_size() > 1 else x
 
 
 def _summed(x: Tensor) -> Tensor:
-    total = x.clone(memory_format=torch.contiguous_format)
-    dist.all_reduce(total)
-    return total
+    return sum_across_ranks_(x.clone(memory_format=torch.contiguous_format))
 
 
 class _Sum(torch.autograd.Function):

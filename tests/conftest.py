@@ -24,3 +24,11 @@ def real_data():
 def no_earlier_seed():
     """`seed_everything` leaves its seed in the environment, where the next file's tests would find it."""
     os.environ.pop("PL_GLOBAL_SEED", None)
+
+
+@pytest.fixture(autouse=True)
+def no_kernel_is_refused(caplog, request):
+    """A test of the kernels would otherwise pass on the reference."""
+    yield
+    refusals = [each.message for each in caplog.get_records("call") if each.name == "prednext_lightning.jit.trust"]
+    assert not refusals or request.module.__name__.endswith("test_trust"), refusals

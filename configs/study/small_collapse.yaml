@@ -10,7 +10,7 @@ retrieve: --model.clips 3
 pretrain_on: ucf101
 retrieve_on: ucf101
 rows:
-  # At a learning rate of 0 only BatchNorm's statistics settle, which retrieval needs.
+  # At a learning rate of 0 BatchNorm alone learns its statistics, which retrieval needs.
   Random weights: {pretrain: --config simclr --model.lr 0 --trainer.max_epochs 3}
   MoCo: {pretrain: --config moco}
   MoCo + PredNext: {pretrain: --config moco --config prednext}

@@ -13,7 +13,7 @@ finetune_on: ucf101
 retrieve_on: ucf101
 rows:
   No pretraining: {pretrain_on: null, retrieve_on: []}
-  # At a learning rate of 0 only BatchNorm's statistics settle, which retrieval needs.
+  # At a learning rate of 0 BatchNorm alone learns its statistics, which retrieval needs.
   Random weights: {pretrain: --model.lr 0 --trainer.max_epochs 3, finetune_on: []}
   SimCLR:
   SimCLR + PredNext: {pretrain: --config prednext}

@@ -20,38 +20,51 @@ class Throughput(Callback):
     """
 
     def __init__(self) -> None:
-        self._steps = self._clips = self._waiting = self._working = 0.0
-        self._since = time.perf_counter()
+        self._clips, self._waits, self._works = 0, list[tuple[Any, Any]](), list[tuple[Any, Any]]()
+        self._since: Any = None
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        self._lap()
+        self._lap(pl_module.device)
 
     on_train_epoch_start = on_validation_end = on_train_start
 
     def on_train_batch_start(self, trainer: Trainer, pl_module: LightningModule, batch: Any, batch_idx: int) -> None:
-        self._waiting += self._lap()
-        self._steps += 1
+        self._waits.append(self._lap(pl_module.device))
         if isinstance(batch, dict):
             self._clips += sum(view.shape[1] for view in batch.get("views", ()))
 
     def on_train_batch_end(
         self, trainer: Trainer, pl_module: LightningModule, outputs: Any, batch: Any, batch_idx: int
     ) -> None:
-        if pl_module.device.type == "cuda":
-            torch.cuda.synchronize(pl_module.device)  # Or the queued backward pass would count as waiting.
-        self._working += self._lap()
+        self._works.append(self._lap(pl_module.device))
         if not is_logged_step(trainer, batch_idx):
+            if not trainer.log_every_n_steps:
+                self._clips, self._waits, self._works = 0, [], []
             return
-        seconds = self._waiting + self._working
-        own = [self._clips / seconds, _peak_bytes(pl_module.device) / 1e6, self._waiting / seconds]
+        waiting = _seconds(self._waits)
+        seconds = waiting + _seconds(self._works)
+        own = [self._clips / seconds, _peak_bytes(pl_module.device) / 1e6, waiting / seconds]
         speeds, memory, waits = zip(*gather(torch.tensor([own], device=pl_module.device)).tolist(), strict=True)
-        speed = {"clips_per_second": sum(speeds)} if self._clips else {"steps_per_second": self._steps / seconds}
+        speed = {"clips_per_second": sum(speeds)} if self._clips else {"steps_per_second": len(self._works) / seconds}
         pl_module.log_dict(speed | {"peak_memory_mb": max(memory), "data_wait": max(waits)})
-        self._steps = self._clips = self._waiting = self._working = 0.0
+        self._clips, self._waits, self._works = 0, [], []
 
-    def _lap(self) -> float:
+    def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self._clips, self._waits, self._works, self._since = 0, [], [], None  # Events cannot be pickled.
+
+    def _lap(self, device: torch.device) -> tuple[Any, Any]:
+        """The moments at which the lap began and ends. A GPU notes them itself, since the host runs ahead of it."""
         earlier, self._since = self._since, time.perf_counter()
-        return self._since - earlier
+        if device.type == "cuda":
+            self._since = torch.cuda.current_stream(device).record_event(torch.cuda.Event(enable_timing=True))
+        return earlier, self._since
+
+
+def _seconds(laps: list[tuple[Any, Any]]) -> float:
+    if isinstance(laps[-1][1], float):
+        return sum(end - start for start, end in laps)
+    laps[-1][1].synchronize()
+    return sum(start.elapsed_time(end) for start, end in laps) / 1000
 
 
 def _peak_bytes(device: torch.device) -> float:

@@ -69,7 +69,12 @@ class TD3(Model):
     """
 
     makes_own_data = True
-    trainer_defaults: ClassVar[Mapping[str, Any]] = {"devices": 1, "precision": "32-true", "log_every_n_steps": 100}
+    trainer_defaults: ClassVar[Mapping[str, Any]] = {
+        "accelerator": "cpu",  # Its steps are too small for a GPU.
+        "devices": 1,
+        "precision": "32-true",
+        "log_every_n_steps": 100,
+    }
     neuron_defaults: ClassVar[Mapping[str, Any]] = {
         "tau": 4.0,
         "decay_input": False,

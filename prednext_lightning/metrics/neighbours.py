@@ -35,7 +35,7 @@ class FeatureBank:
         if not self._features.any():
             warnings.warn(
                 "Every video's feature is zero: in evaluation the network is silent, so it tells no videos apart. "
-                "BatchNorm's statistics need some 30 training steps to settle; after more, lower v_threshold.",
+                "Lower v_threshold, or train for longer.",
                 stacklevel=1,
             )
         index = self._filled.nonzero().flatten()

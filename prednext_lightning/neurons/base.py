@@ -8,9 +8,11 @@ from torch import Tensor, nn
 
 from prednext_lightning.errors import InputError
 from prednext_lightning.jit.choice import why_no_kernels
+from prednext_lightning.jit.operators import constant
+from prednext_lightning.jit.trust import why_untrusted
 from prednext_lightning.metrics.similarity import at_least_float32
 from prednext_lightning.neurons import recurrence
-from prednext_lightning.neurons.kernels import ops
+from prednext_lightning.neurons.kernels import fused
 from prednext_lightning.neurons.settings import keep_settings
 from prednext_lightning.specs import Recorded, plain_attributes
 
@@ -170,8 +172,8 @@ class Neuron(Recorded):
         """Spikes of the shape and dtype of `x`, which is `[T, ...]`."""
         if x.ndim == 0 or x.shape[0] == 0 or not x.is_floating_point():
             raise InputError(f"A neuron takes a float tensor [T, ...] with T ≥ 1, not {x.dtype} {list(x.shape)}.")
-        if x.numel() > 0 and self.why_unfused(x.device) is None:
-            return ops.fire_alone(x, self.coefficient_tensor(x), self.rule)
+        if x.numel() > 0 and (k := self.kernel_coefficients(x.device, x.dtype, "neuron")) is not None:
+            return fused.fire_alone(x, k, self.rule)
         return self._loop(x)
 
     def why_unfused(self, device: torch.device) -> str | None:
@@ -181,13 +183,22 @@ class Neuron(Recorded):
             return f"{type(self).__name__} has a rule of its own"
         return why_no_kernels(device)
 
-    def coefficient_tensor(self, x: Tensor) -> Tensor:
-        """`coefficients` for the kernels that run on `x`."""
-        k, dtype = self.coefficients(), torch.promote_types(x.dtype, torch.float32)
-        if not any(isinstance(each, Tensor) for each in k) or (x.is_cpu and ops.is_plain_inference()):
-            return torch.tensor(k, dtype=dtype).to(x.device, non_blocking=True)
+    def kernel_coefficients(
+        self, device: torch.device, dtype: torch.dtype, check: Literal["neuron", "layer"]
+    ) -> Tensor | None:
+        """`coefficients` for the kernels, or None unless they can run this neuron and have passed that check."""
+        if self.why_unfused(device):
+            return None
+        k, state = self.coefficients(), torch.promote_types(dtype, torch.float32)
+        learned = [each for each in k if isinstance(each, Tensor)]
+        wants_gradient = any(each.requires_grad for each in learned)
+        if why_untrusted(f"neurons.checks:{check}", device, dtype, wants_gradient, *self.rule):
+            return None
+        fixed = constant(tuple(0.0 if isinstance(each, Tensor) else each for each in k), state, device)
+        if not learned:
+            return fixed
         return torch.stack(
-            [each.to(dtype) if isinstance(each, Tensor) else x.new_full((), each, dtype=dtype) for each in k]
+            [own.to(state) if isinstance(own, Tensor) else each for own, each in zip(k, fixed.unbind(), strict=True)]
         )
 
     def _loop(self, x: Tensor) -> Tensor:

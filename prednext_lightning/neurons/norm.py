@@ -1,6 +1,6 @@
 """BatchNorm that is synchronised across ranks by default, and the statistics that it shares with the fused path."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -10,14 +10,18 @@ from torch.nn.modules.batchnorm import _BatchNorm
 
 from prednext_lightning import distributed
 from prednext_lightning.errors import InputError
-from prednext_lightning.metrics.similarity import at_least_float32
+from prednext_lightning.jit.choice import why_no_kernels
+from prednext_lightning.jit.operators import constant
+from prednext_lightning.jit.trust import why_untrusted
+from prednext_lightning.neurons.kernels import ops, plain
 
 
 class Statistics(NamedTuple):
     """What normalises one batch."""
 
-    table: Tensor  # [4, C]: mean, 1 / std, weight and bias. Only the last two rows carry gradient.
-    total: Tensor | None  # the count of values per channel on all ranks; None if the statistics are the running ones
+    table: Tensor  # see `plain.py`; it carries no gradient
+    weight: Tensor | None
+    bias: Tensor | None
     shared: bool  # whether other ranks took part
 
 
@@ -28,17 +32,20 @@ class BatchNorm(_BatchNorm):
     backward.
     """
 
+    batches: tuple[int, int] | None = None  # while several run side by side: how many, and the length of each
+
     def _check_input_dim(self, x: Tensor) -> None:
         if x.ndim < 2 or x.shape[1] != self.num_features:
             raise InputError(f"BatchNorm takes [N, {self.num_features}, ...], not {list(x.shape)}.")
 
     def forward(self, x: Tensor) -> Tensor:
-        if not (self.training and distributed.world_size() > 1):
+        if not (_uses_batch(self) and (self.batches or _is_shared(self))):
             return super().forward(x)
         self._check_input_dim(x)
-        channels_last = x.movedim(1, -1)
-        table, count, _ = statistics(self, channels_last, _moments)
-        return _SharedNorm.apply(channels_last, table, count).movedim(-1, 1)
+        y = x.movedim(1, -1).unflatten(0, (-1, self.batches[0] * self.batches[1] if self.batches else len(x)))
+        # On the CPU, the kernels would not repay their compilation.
+        fused = x.is_cuda and not (why_no_kernels(x.device) or why_untrusted("neurons.checks:norm", x.device, x.dtype))
+        return Normalise.apply(y, *statistics(self, y, ops if fused else plain), fused).flatten(0, 1).movedim(-1, 1)
 
 
 @contextmanager
@@ -66,80 +73,68 @@ def evaluating(module: nn.Module) -> Iterator[None]:
             part.training = training
 
 
-def statistics(norm: _BatchNorm, x: Tensor, moments: Callable[[Tensor], Tensor]) -> Statistics:
-    """The statistics with which `norm` normalises `x`, `[..., C]`. This updates its running ones.
+def statistics(norm: Any, y: Tensor, kernels: Any) -> Statistics:
+    """The statistics with which `norm` normalises `y`, `[T, B, ..., C]`. It updates the running ones.
 
-    `moments` gives the mean and the biased variance of each channel as `[2, C]`.
+    `kernels` is the module `ops` or `plain`.
     """
-    dtype = torch.promote_types(x.dtype, torch.float32)
-    shared = norm.training and distributed.world_size() > 1
-    if norm.training or norm.running_mean is None or norm.running_var is None:
-        values = x.numel() // x.shape[-1]
-        if values < 2 and not shared:
+    if y.shape[-1] != norm.num_features:
+        raise InputError(f"A BatchNorm of {norm.num_features} channels follows a convolution of {y.shape[-1]}.")
+    weight, bias, shared, dtype = norm.weight, norm.bias, _is_shared(norm), ops.state_dtype(y)
+    with torch.no_grad():
+        if not _uses_batch(norm):
+            mean, variance = norm.running_mean.to(dtype)[None], norm.running_var.to(dtype)[None]
+            table = plain.table_of(mean, variance, torch.full_like(mean, torch.inf), weight, bias, norm.eps)
+            return Statistics(table.to(dtype), weight, bias, False)
+        groups = norm.batches[0] if isinstance(norm, BatchNorm) and norm.batches else 1
+        if y.numel() < 2 * groups * y.shape[-1] and not shared:
             raise InputError("BatchNorm needs more than one value per channel in training. Use a larger batch.")
-        mean, variance = moments(x.detach())
-        count = torch.full((), values, dtype=dtype, device=x.device)
-        if shared:
-            mean, variance, count = _join_ranks(mean, variance, count)
+        running: Any = None, None, None
         if norm.training and norm.track_running_stats:
-            _track(norm, mean, variance * (count / (count - 1)))
-    else:
-        mean, variance, count = norm.running_mean.to(dtype), norm.running_var.to(dtype), None
-    weight = torch.ones_like(mean) if norm.weight is None else norm.weight.to(dtype)
-    bias = torch.zeros_like(mean) if norm.bias is None else norm.bias.to(dtype)
-    return Statistics(torch.stack([mean, (variance + norm.eps).rsqrt(), weight, bias]), count, shared)
+            running = norm.running_mean, norm.running_var, norm.num_batches_tracked
+            if not torch.compiler.is_compiling():
+                # As in torch's own BatchNorm, whose earlier call may have saved them, autograd must not see the update.
+                running = [each.data for each in running]
+        settings = constant((norm.momentum or 0.0, norm.eps), dtype, y.device), norm.momentum is None
+        if not shared:
+            return Statistics(kernels.tabulate(y, groups, weight, bias, *running, *settings), weight, bias, False)
+        own = kernels.tabulate(y, groups, None, None, None, None, None, *settings)[:, :3]
+        return Statistics(kernels.merge(_of_each_rank(own), weight, bias, *running, *settings), weight, bias, True)
 
 
-def norm_gradients(sums: Tensor, table: Tensor, count: Tensor | None, shared: bool) -> tuple[Tensor, Tensor]:
-    """From each channel's `[Σ g, Σ g (x - mean)]`: the gradient of `table`, and the terms of that of `x`.
-
-    With `mean, scale, offset, tilt = terms`, the gradient of `x` is `scale · (g - offset - tilt · (x - mean))`.
-    """
-    mean, inverse_std, weight, _ = table
-    zero = torch.zeros_like(mean)
-    # The weight and the bias take this rank's sums alone, because DDP joins them later.
-    grad_table = torch.stack([zero, zero, sums[1] * inverse_std, sums[0]])
-    if count is None:
-        return grad_table, torch.stack([mean, weight * inverse_std, zero, zero])
-    means = (distributed.sum_across_ranks(sums) if shared else sums) / count
-    return grad_table, torch.stack([mean, weight * inverse_std, means[0], means[1] * inverse_std**2])
+def _uses_batch(norm: _BatchNorm) -> bool:
+    return norm.training or norm.running_mean is None
 
 
-def _moments(x: Tensor) -> Tensor:
-    x = at_least_float32(x)
-    variance, mean = torch.var_mean(x, dim=tuple(range(x.ndim - 1)), correction=0)
-    return torch.stack([mean, variance])
+def _is_shared(norm: _BatchNorm) -> bool:
+    return norm.training and distributed.world_size() > 1
 
 
-def _join_ranks(mean: Tensor, variance: Tensor, count: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    # Each rank fills its own row, so the sum is a gather. Summing squares instead would cancel when the mean is large.
-    rows = mean.new_zeros(distributed.world_size(), 3, len(mean))
-    rows[distributed.rank()] = torch.stack([mean, variance, count.expand_as(mean)])
-    means, variances, counts = distributed.sum_across_ranks(rows).unbind(1)
-    total = counts[:, 0].sum()
-    shares = counts / total
-    mean = (shares * means).sum(0)
-    return mean, (shares * (variances + (means - mean) ** 2)).sum(0), total
+def _of_each_rank(part: Tensor) -> Tensor:
+    """Each rank fills its own row, so the sum is a gather."""
+    rank = distributed.rank()
+    return distributed.sum_across_ranks_(
+        nn.functional.pad(part[None], [0, 0] * part.ndim + [rank, distributed.world_size() - 1 - rank])
+    )
 
 
-def _track(norm: Any, mean: Tensor, variance: Tensor) -> None:
-    norm.num_batches_tracked.add_(1)
-    momentum = 1 / norm.num_batches_tracked.to(mean.dtype) if norm.momentum is None else norm.momentum
-    for running, value in ((norm.running_mean, mean), (norm.running_var, variance)):
-        running.add_((value - running) * momentum)
-
-
-class _SharedNorm(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, x: Tensor, table: Tensor, count: Tensor) -> Tensor:
-        ctx.save_for_backward(x, table, count)
-        mean, inverse_std, weight, bias = table
-        return torch.addcmul(bias, x - mean, weight * inverse_std).to(x.dtype)
+class Normalise(torch.autograd.Function):
+    """BatchNorm of `y` by its `Statistics`, in the kernels if it is `fused`."""
 
     @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, None]:
-        x, table, count = ctx.saved_tensors
-        centred, rows = x - table[0], tuple(range(x.ndim - 1))
-        sums = torch.stack([grad.sum(rows, dtype=table.dtype), (grad * centred).sum(rows)])
-        grad_table, (_, scale, offset, tilt) = norm_gradients(sums, table, count, shared=True)
-        return (scale * (grad - offset - tilt * centred)).to(x.dtype), grad_table, None
+    def forward(ctx: Any, y: Tensor, table: Tensor, weight: Any, bias: Any, shared: bool, fused: bool) -> Tensor:
+        ctx.save_for_backward(y, table)
+        ctx.shared, ctx.fused = shared, fused
+        kernels: Any = ops if fused else plain
+        return kernels.normalise(y, table).detach()  # as a view, it could not be changed in place
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        y, table = ctx.saved_tensors
+        kernels: Any = ops if ctx.fused else plain
+        sums = kernels.gradient_sums(grad, y, table)
+        # The parameters take this rank's sums alone, because DDP joins them later.
+        grad_bias, grad_weight = sums.sum(0)
+        grad = kernels.project(grad, y, table, distributed.sum_across_ranks_(sums) if ctx.shared else sums)
+        wanted = ctx.needs_input_grad
+        return grad, None, grad_weight if wanted[2] else None, grad_bias if wanted[3] else None, None, None

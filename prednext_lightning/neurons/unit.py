@@ -2,15 +2,16 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from prednext_lightning.jit.choice import why_no_kernels
 from prednext_lightning.neurons.base import Neuron
 from prednext_lightning.neurons.foreign import fire
-from prednext_lightning.neurons.kernels import ops
+from prednext_lightning.neurons.kernels import fused, ops
 from prednext_lightning.neurons.kernels.convolution import Convolution
 from prednext_lightning.neurons.norm import BatchNorm, statistics
 
@@ -65,12 +66,13 @@ def conv_norm_fire(
         pool: Whether 3×3 max pooling with stride 2 follows the neuron.
         recompute: Whether the backward pass runs the convolution again, so that its output is not kept.
     """
-    if isinstance(neuron, Neuron) and _can_fuse(norm, neuron, x.values.device):
+    y, recipe = _convolve(x, conv)
+    if isinstance(neuron, Neuron) and (k := _coefficients_to_fuse(norm, neuron, y)) is not None:
         # Only counts of spikes are sure to fit uint8.
         inside = after if after is not None and after.compact is not None and not pool else None
-        out = _fused(x, conv, norm, neuron, before=before, after=inside, pool=pool, recompute=recompute)
+        out = _fused(y, norm, neuron, k, before=before, after=inside, pool=pool, recipe=recipe if recompute else None)
         return out if after is None or inside is not None else Activation(out.values + after.values)
-    current = over_time(norm, convolve(x, conv))
+    current = over_time(norm, y.movedim(-1, 2))
     if before is not None:
         current = current + before.values
     spikes = fire(neuron, current)
@@ -81,9 +83,7 @@ def conv_norm_fire(
 
 def convolve(x: Activation, conv: Layer) -> Tensor:
     """`conv` at each time step. It keeps `x` as uint8 where it can."""
-    if x.compact is None or not _is_plain(conv):
-        return over_time(conv, x.values)
-    return _convolve(x, cast(nn.Conv2d, conv))[0].movedim(-1, 2)
+    return _convolve(x, conv)[0].movedim(-1, 2)
 
 
 def over_time(module: Layer, x: Tensor) -> Tensor:
@@ -97,10 +97,12 @@ def is_hooked(module: nn.Module) -> bool:
     return bool(others) or not all(isinstance(hook, SpikeObserver) for hook in module._forward_hooks.values())
 
 
-def _can_fuse(norm: nn.Module, neuron: Neuron, device: torch.device) -> bool:
+def _coefficients_to_fuse(norm: nn.Module, neuron: Neuron, y: Tensor) -> Tensor | None:
     # Lightning's `sync_batchnorm=True` swaps in SyncBatchNorm, which over all ranks means the same as ours.
     known = type(norm) is BatchNorm or (type(norm) is nn.SyncBatchNorm and norm.process_group is None)
-    return known and not is_hooked(norm) and not is_hooked(neuron) and neuron.why_unfused(device) is None
+    if known and not is_hooked(norm) and not is_hooked(neuron):
+        return neuron.kernel_coefficients(y.device, y.dtype, "layer")
+    return None
 
 
 def _is_plain(conv: Layer) -> bool:
@@ -114,26 +116,15 @@ def _is_plain(conv: Layer) -> bool:
 
 
 def _fused(
-    x: Activation, conv: Layer, norm: Any, neuron: Neuron, *, before: Activation | None, after: Activation | None,
-    pool: bool, recompute: bool,
+    y: Tensor, norm: nn.Module, neuron: Neuron, k: Tensor, *, before: Activation | None, after: Activation | None,
+    pool: bool, recipe: fused.Recipe | None,
 ) -> Activation:  # fmt: skip
-    if not _is_plain(conv):
-        y, recipe = _last(over_time(conv, x.values)), None
-    elif x.values.stride(0) == 0 and not x.values.requires_grad:
-        # One image at every time step, as `expand` gives it.
-        once, _ = _convolve(Activation(x.values[:1]), cast(nn.Conv2d, conv))
-        y, recipe = once.expand(len(x.values), *once.shape[1:]), None
-    else:
-        y, recipe = _convolve(x, cast(nn.Conv2d, conv))
     y = y.contiguous()
-    table, count, shared = statistics(norm, y, ops.moments)
-    source, weight, geometry = recipe if recompute and recipe else (None, None, None)
-    values, compact, _, unpooled = ops.fire(
-        y, neuron.coefficient_tensor(y), list(neuron.rule), table=table, count=count, shared=shared, pool=pool,
+    values, compact, _, unpooled = fused.fire(
+        y, k, neuron.rule, statistics(norm, y, ops), pool=pool, recipe=recipe,
         before=None if before is None else _last(before.values).to(y.dtype),
         before_compact=None if before is None else before.compact,
         after=None if after is None else _last(after.values).to(y.dtype),
-        source=source, weight=weight, geometry=geometry,
     )  # fmt: skip
     for observer in neuron._forward_hooks.values():
         spikes = unpooled if pool else compact if after is None else compact - after.compact
@@ -141,15 +132,19 @@ def _fused(
     return Activation(values.movedim(-1, 2), compact)
 
 
-def _convolve(x: Activation, conv: nn.Conv2d) -> tuple[Tensor, tuple[Tensor, Tensor, list[int]]]:
-    """The output as `[T, B, H, W, C]`, and the arguments with which `ops.replay` gives it again."""
-    values, weight, device = _last(x.values), conv.weight, x.values.device.type
-    if torch.is_autocast_enabled(device) and weight.dtype != torch.float64:
-        dtype = torch.get_autocast_dtype(device)
-        values, weight = values.to(dtype), weight.to(dtype)
-    values = values.to(weight.dtype).contiguous()
+def _convolve(x: Activation, conv: Any) -> tuple[Tensor, fused.Recipe | None]:
+    """The output as `[T, B, H, W, C]` and, where there is one, what gives it again."""
+    if not _is_plain(conv) or (x.compact is None and why_no_kernels(x.values.device)):
+        return _last(over_time(conv, x.values)), None
+    if x.values.stride(0) == 0 and len(x.values) > 1 and not x.values.requires_grad:
+        # One image at every time step, as `expand` gives it.
+        once, _ = _convolve(Activation(x.values[:1]), conv)
+        return once.expand(len(x.values), *once.shape[1:]), None
+    weight, device = conv.weight, x.values.device.type
+    autocasts = torch.is_autocast_enabled(device) and weight.dtype != torch.float64
+    values = _last(x.values).to(torch.get_autocast_dtype(device) if autocasts else weight.dtype).contiguous()
     kept = values.detach() if x.compact is None else x.compact
-    geometry = [*conv.stride, *cast(tuple[int, int], conv.padding)]
+    geometry = [*conv.stride, *conv.padding]
     if values.shape[3] + 2 * geometry[3] == weight.shape[3]:
         # The kernel fits once, so its stride means nothing. With one, oneDNN's bfloat16 weight gradient is garbage.
         geometry[1] = 1

@@ -1,16 +1,19 @@
 """The training step that all objectives share."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, override
 
+import torch
 from lightning.pytorch.trainer.states import TrainerFn
 from torch import Tensor
 
 from prednext_lightning.data.request import ClipRequest, Recipe, TrainBatch
 from prednext_lightning.errors import InputError
 from prednext_lightning.metrics.similarity import at_least_float32
+from prednext_lightning.neurons.joining import can_join, side_by_side
 from prednext_lightning.pretrain.heads import MLP
+from prednext_lightning.pretrain.pieces import in_pieces
 from prednext_lightning.tasks.auxiliary import AuxiliaryLoss, Encoding
 from prednext_lightning.tasks.optimisation import Optimisation
 from prednext_lightning.tasks.task import AnyBackbone
@@ -34,6 +37,8 @@ class Objective(Trainable):
         lr: The peak learning rate.
         weight_decay: AdamW's decay of the weight matrices.
         warmup: The share of all steps over which the learning rate rises.
+        piece_size: The most clips that the backbone takes at once on a rank. The heads and the loss still see the
+            whole batch, and the backbone's BatchNorm one piece of each rank. It saves memory, and costs a second pass.
     """
 
     def __init__(
@@ -46,8 +51,12 @@ class Objective(Trainable):
         lr: float = 2e-3,
         weight_decay: float = 1e-6,
         warmup: float = 0.1,
+        piece_size: int | None = None,
     ) -> None:
+        if piece_size is not None and piece_size < 1:
+            raise InputError(f"piece_size must be at least 1, not {piece_size}.")
         super().__init__(backbone, pretrained, Optimisation(lr, weight_decay, warmup))
+        self.piece_size = piece_size
         self.projector = MLP([self.backbone.out_features, *projector_widths], normalise_projection)
         self.add_auxiliary(auxiliary, projector_widths[-1])
 
@@ -57,8 +66,20 @@ class Objective(Trainable):
 
     def forward(self, clips: Tensor) -> Encoding:
         """The features and projections of clips `[T, B, C, H, W]`."""
-        encoding = self.encode(clips)
-        return encoding._replace(projections=at_least_float32(self.projector(encoding.features)))
+        pieces = in_pieces(self.encode, self.backbone, clips, self.piece_size)
+        features = torch.cat([each.features for each in pieces], 1)
+        maps = [torch.cat(stage) for stage in zip(*(each.maps for each in pieces), strict=True)]
+        return Encoding(features, at_least_float32(self.projector(features)), clips, maps)
+
+    @override
+    def encode_each(self, views: Sequence[Tensor], encode: Callable[[Tensor], Encoding]) -> list[Encoding]:
+        parts = self.backbone, self.projector
+        if type(self).forward is not Objective.forward or self.piece_size or not can_join(parts, views):
+            return super().encode_each(views, encode)
+        with side_by_side(parts, len(views), views[0].shape[1]):
+            features, projections, *_ = encode(torch.cat(list(views), 1))
+        own = zip(features.chunk(len(views), 1), projections.chunk(len(views), 1), views, strict=True)
+        return [Encoding(*each) for each in own]
 
     def losses(self, batch: TrainBatch) -> tuple[dict[str, Tensor], list[Encoding]]:
         """A batch's "loss" with its parts, and both views' encodings. It needs no Trainer."""

@@ -3,8 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
+import torch
 from torch import Tensor
 
+from prednext_lightning.neurons.joining import on_each
 from prednext_lightning.pretrain.heads import MLP
 from prednext_lightning.pretrain.losses import negative_cosine
 from prednext_lightning.pretrain.momentum import MomentumObjective
@@ -36,4 +38,4 @@ class BYOL(MomentumObjective):
 
     def objective(self, z1: Tensor, z2: Tensor, clips: Sequence[Tensor]) -> Tensor:
         t1, t2 = self.targets(clips)
-        return (negative_cosine(self.predictor(z1), t2) + negative_cosine(self.predictor(z2), t1)) / 2
+        return negative_cosine(torch.stack(on_each(self.predictor, [z1, z2], 0)), torch.stack([t2, t1]))

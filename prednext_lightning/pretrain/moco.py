@@ -53,7 +53,7 @@ class MoCo(MomentumObjective):
         self.negatives = min(len(self.queue), data.videos or len(self.queue))
 
     def objective(self, z1: Tensor, z2: Tensor, clips: Sequence[Tensor]) -> Tensor:
-        (k1, k2), negatives = self.targets(clips), self.queue[-self.negatives :]
+        (k1, k2), negatives = self.targets(clips), self.queue[-self.negatives :].clone()  # backward needs them
         loss = (info_nce(z1, k2, negatives, self.temperature) + info_nce(z2, k1, negatives, self.temperature)) / 2
         if self.training:
             # Video by video, so that the order is the same on any number of ranks.
@@ -62,5 +62,4 @@ class MoCo(MomentumObjective):
 
     def enqueue(self, keys: Tensor) -> None:
         """Append every rank's keys `[N, d]` to the queue, which runs from oldest to newest."""
-        # A new tensor, since backward still needs the old queue.
-        self.queue = torch.cat([self.queue, unit(gather(keys))])[-len(self.queue) :]
+        self.queue.copy_(torch.cat([self.queue, unit(gather(keys))])[-len(self.queue) :])

@@ -9,7 +9,9 @@ from torch import Tensor, nn
 
 from prednext_lightning.errors import InputError
 from prednext_lightning.metrics.similarity import at_least_float32
+from prednext_lightning.neurons.joining import on_each
 from prednext_lightning.pretrain.base import Objective
+from prednext_lightning.pretrain.pieces import in_pieces
 from prednext_lightning.tasks.optimisation import move_average
 
 
@@ -30,7 +32,12 @@ class MomentumObjective(Objective):
     @torch.no_grad()
     def targets(self, clips: Sequence[Tensor]) -> list[Tensor]:
         """The target encoder's projection `[B, d]` of each view, averaged over time."""
-        return [at_least_float32(self.target(view)).mean(dim=0) for view in clips]
+        backbone, projector = self.target.children()
+        if self.piece_size is None:
+            features = on_each(backbone, clips, 1)
+        else:
+            features = [torch.cat(in_pieces(backbone, backbone, view, self.piece_size), 1) for view in clips]
+        return [at_least_float32(each).mean(dim=0) for each in on_each(projector, features, 1)]
 
     def update_target(self) -> None:
         """`target ← momentum · target + (1 - momentum) · online`."""

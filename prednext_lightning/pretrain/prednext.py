@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from prednext_lightning.errors import InputError
+from prednext_lightning.neurons.joining import on_each
 from prednext_lightning.pretrain.heads import MLP
 from prednext_lightning.pretrain.losses import negative_cosine
 from prednext_lightning.tasks.auxiliary import AuxiliaryLoss, Encoding
@@ -65,21 +66,21 @@ class PredNext(AuxiliaryLoss):
             self.clip_head = MLP(widths)
 
     def on_loss(self, loss: Tensor, views: Sequence[Encoding], next_views: Sequence[Encoding] = ()) -> Tensor:
-        z = [view.projections for view in views]
+        z = torch.stack([view.projections for view in views])
         terms = {}
         if self.step:
             m = self.steps_ahead
             if len(z[0]) <= m:
                 raise InputError(f"To predict {m} step(s) ahead a clip needs more frames than {len(z[0])}.")
-            terms["step_loss"] = self._predict(self.step_head, [each[:-m] for each in z], [each[m:] for each in z])
+            terms["step_loss"] = self._predict(self.step_head, z[:, :-m], z.detach()[:, m:])
         if self.clip:
             if len(next_views) != len(views):
                 raise InputError("Clip prediction needs each view's next clip. Pass next_views, or set clip=False.")
-            futures = [view.projections.mean(dim=0) for view in next_views]
-            terms["clip_loss"] = self._predict(self.clip_head, [each.mean(dim=0) for each in z], futures)
+            futures = torch.stack([view.projections for view in next_views]).mean(dim=1)
+            terms["clip_loss"] = self._predict(self.clip_head, z.mean(dim=1), futures)
         self.terms = {name: term.detach() for name, term in terms.items()}
         return (1 - self.alpha) * loss + self.alpha * torch.stack(list(terms.values())).mean()
 
-    def _predict(self, head: MLP, present: list[Tensor], future: list[Tensor]) -> Tensor:
-        targets = future[::-1] if self.cross_view else future
-        return negative_cosine(torch.stack([head(each) for each in present]), torch.stack(targets))
+    def _predict(self, head: MLP, present: Tensor, future: Tensor) -> Tensor:
+        targets = future.flip(0) if self.cross_view else future
+        return negative_cosine(torch.stack(on_each(head, present.unbind(), -2)), targets)

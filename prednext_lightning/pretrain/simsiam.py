@@ -3,8 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
+import torch
 from torch import Tensor
 
+from prednext_lightning.neurons.joining import on_each
 from prednext_lightning.pretrain.base import Objective
 from prednext_lightning.pretrain.heads import MLP
 from prednext_lightning.pretrain.losses import negative_cosine
@@ -35,4 +37,4 @@ class SimSiam(Objective):
         self.predictor = MLP([projection_dim, predictor_dim, projection_dim])
 
     def objective(self, z1: Tensor, z2: Tensor, clips: Sequence[Tensor]) -> Tensor:
-        return (negative_cosine(self.predictor(z1), z2) + negative_cosine(self.predictor(z2), z1)) / 2
+        return negative_cosine(torch.stack(on_each(self.predictor, [z1, z2], 0)), torch.stack([z2, z1]))

@@ -16,10 +16,10 @@ from lightning.pytorch import LightningModule, Trainer
 from lightning.pytorch.callbacks import Checkpoint
 from lightning.pytorch.plugins import TorchCheckpointIO
 
-from prednext_lightning import distributed
 from prednext_lightning.errors import TrainingError
 from prednext_lightning.files import replacing
 from prednext_lightning.formats.run_files import LAST
+from prednext_lightning.metrics.lagged import Agreement
 from prednext_lightning.running.internals import requeue_signal
 from prednext_lightning.running.loggers import DeferringLogger
 from prednext_lightning.tasks.stock_callbacks import has_stopped_early
@@ -50,6 +50,7 @@ class LastCheckpoint(Checkpoint):
     def __init__(self, minutes: float) -> None:
         self.minutes = minutes
         self._saved_this_batch = False
+        self._agreement = Agreement()
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self._saved_at = time.monotonic()
@@ -85,7 +86,7 @@ class LastCheckpoint(Checkpoint):
 
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self._saved_this_batch = False
-        self._agree(trainer)
+        self._agree(trainer, now=True)
         # An epoch that was cut short is saved at its last step: from here Lightning would count it as finished.
         if _epoch_is_whole(trainer) or self._saved_step != trainer.global_step:
             self._save(trainer)
@@ -101,16 +102,16 @@ class LastCheckpoint(Checkpoint):
     def _note_signal(self, number: int, frame: Any) -> None:
         self._signal = self._signal or number
 
-    def _agree(self, trainer: Trainer) -> bool:
+    def _agree(self, trainer: Trainer, now: bool = False) -> bool:
         """Share any rank's signal or failed log with all, and say whether the interval has passed on any."""
         is_due = time.monotonic() - self._saved_at >= 60 * self.minutes
         failures = (each.failure for each in trainer.loggers if isinstance(each, DeferringLogger) and each.failure)
         code = next((failure.errno or errno.EIO for failure in failures), 0)
-        states = distributed.gather(torch.tensor([[self._signal, is_due, code]], device=trainer.strategy.root_device))
-        self._stop_for, is_due, code = states.amax(dim=0).tolist()
+        flags = [self._signal, int(is_due), code]
+        self._stop_for, anywhere, code = self._agreement.on(flags, trainer.strategy.root_device, now)
         if code:
             raise _cannot_write(f"the logs in {trainer.default_root_dir}", os.strerror(code))
-        return bool(is_due)
+        return bool(anywhere)
 
     def _save(self, trainer: Trainer) -> None:
         # Spikes hide a NaN from the loss: it is below every threshold.
@@ -125,6 +126,7 @@ class LastCheckpoint(Checkpoint):
         trainer.save_checkpoint(Path(trainer.default_root_dir) / LAST, weights_only=False)
         self._saved_at = time.monotonic()
         self._saved_step = trainer.global_step
+        self._agreement.forget()  # They would ask for this save again. A signal is shared anew.
 
     def _stop(self, trainer: Trainer) -> None:
         name = signal.Signals(self._stop_for).name

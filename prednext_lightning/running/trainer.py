@@ -27,6 +27,7 @@ from prednext_lightning.files import local_path
 from prednext_lightning.formats.checkpoints import Checkpoint
 from prednext_lightning.formats.run_files import LAST, METRICS
 from prednext_lightning.neurons import kernel_report
+from prednext_lightning.pretrain.base import Objective
 from prednext_lightning.running import folder as folders
 from prednext_lightning.running import internals
 from prednext_lightning.running.loggers import Events, MetricsCsv
@@ -193,6 +194,8 @@ class Trainer(pl.Trainer):
             yield
         except MisconfigurationException as error:
             raise InputError(str(error)) from error
+        except torch.OutOfMemoryError as error:
+            raise TrainingError(_memory_advice(model, stage)) from error
         except SIGTERMException:
             raise SystemExit(128 + signal.SIGTERM) from None
 
@@ -212,6 +215,18 @@ def _callbacks(options: dict[str, Any], checkpoint_minutes: float, monitors: boo
         if options.get("enable_checkpointing") is not False:
             defaults[LastCheckpoint] = LastCheckpoint(checkpoint_minutes)
     return callbacks + [each for kind, each in defaults.items() if not any(isinstance(x, kind) for x in callbacks)]
+
+
+def _memory_advice(model: torch.nn.Module, stage: TrainerFn) -> str:
+    options = ["a lower --data.batch_size"]
+    if stage == TrainerFn.FITTING and isinstance(model, Objective):
+        size = max(2, (model.piece_size or 64) // 2)
+        options = [f"--model.piece_size {size} or less, with which the loss still sees the whole batch", "more GPUs"]
+    elif stage == TrainerFn.FITTING:
+        options = ["half the --data.batch_size with --trainer.accumulate_grad_batches 2"]
+    if stage == TrainerFn.FITTING and any(vars(part).get("recompute") is False for part in model.modules()):
+        options.insert(0, "--model.backbone.recompute true, which changes no result")
+    return f"The GPU is out of memory. These would take less: {'; '.join(options)}."
 
 
 def _default_precision(accelerator: Any) -> str:

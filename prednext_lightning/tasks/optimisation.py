@@ -66,8 +66,7 @@ class Optimisation:
         ]
         optimizer: torch.optim.Optimizer
         if self.sgd_momentum is None:
-            # On the CPU, `foreach` is only a loop, with a temporary tensor for each operation.
-            fused = not clips and all(parameter.is_cpu for parameter in trained)
+            fused = not clips and all(parameter.is_cpu or parameter.is_cuda for parameter in trained)
             optimizer = torch.optim.AdamW(
                 groups, self.lr, weight_decay=self.weight_decay, foreach=not fused, fused=fused
             )

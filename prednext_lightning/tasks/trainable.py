@@ -1,8 +1,6 @@
 """What pretraining and fine-tuning share: the optimiser, auxiliary losses, logging, and a record of the data."""
 
 import hashlib
-import math
-from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from copy import replace
 from dataclasses import asdict
@@ -14,19 +12,19 @@ import torch
 from lightning.pytorch.trainer.states import TrainerFn
 from lightning.pytorch.utilities.types import OptimizerLRScheduler
 from torch import Tensor, nn
-from torchmetrics import MeanMetric
 
 from prednext_lightning import distributed, specs
 from prednext_lightning.backbones.converted import ConvertedResNet
 from prednext_lightning.data.loading.order import run_seed
 from prednext_lightning.data.request import TrainBatch
-from prednext_lightning.errors import InputError, TrainingError
+from prednext_lightning.errors import InputError
 from prednext_lightning.formats.checkpoints import Checkpoint
 from prednext_lightning.metrics.similarity import at_least_float32
 from prednext_lightning.neurons.foreign import synchronise_norms
 from prednext_lightning.neurons.norm import frozen_statistics
 from prednext_lightning.tasks.auxiliary import AuxiliaryLoss, Encoding
 from prednext_lightning.tasks.fresh_norms import Tracked, before_batch, catch_up, fresh_norms
+from prednext_lightning.tasks.loss_log import LossLog
 from prednext_lightning.tasks.optimisation import Optimisation
 from prednext_lightning.tasks.stock_callbacks import optimiser_steps
 from prednext_lightning.tasks.task import Task
@@ -40,7 +38,7 @@ class Trainable(Task):
     def __init__(self, backbone: nn.Module | None, pretrained: str | Path | None, optimisation: Optimisation) -> None:
         super().__init__(backbone, pretrained)
         self.optimisation, self.lr_is_given = optimisation, True
-        self._epoch_losses: dict[str, Any] = defaultdict(_new_mean)
+        self._losses = LossLog()
         self._fresh_norms: list[int] = []
         self._lagging: list[Tracked] = []
 
@@ -83,8 +81,12 @@ class Trainable(Task):
         next_views = []
         if "next_views" in batch:  # First, so that their activations are gone before those kept for backward pile up.
             with torch.no_grad(), frozen_statistics(self):
-                next_views = list(map(encode, batch["next_views"]))
-        return list(map(encode, batch["views"])), next_views
+                next_views = self.encode_each(batch["next_views"], encode)
+        return self.encode_each(batch["views"], encode), next_views
+
+    def encode_each(self, views: Sequence[Tensor], encode: Callable[[Tensor], Encoding]) -> list[Encoding]:
+        """Each view with its own BatchNorm statistics."""
+        return list(map(encode, views))
 
     def with_auxiliary(self, loss: Tensor, views: list[Encoding], next_views: list[Encoding]) -> dict[str, Tensor]:
         """The "loss" once each auxiliary loss has had its turn, with their terms."""
@@ -105,16 +107,14 @@ class Trainable(Task):
 
     def log_losses(self, losses: dict[str, Tensor]) -> None:
         """Log each loss as its mean over ranks, per step and per epoch. One that is not finite stops every rank."""
-        totals = distributed.sum_across_ranks(torch.stack([loss.detach() for loss in losses.values()]))
-        for name, value in zip(losses, (totals / distributed.world_size()).tolist(), strict=True):
-            if not math.isfinite(value):
-                raise TrainingError(
-                    f"{name} turned {value} at step {self.global_step}, in epoch {self.current_epoch}. The last "
-                    "checkpoint is untouched. Try a lower --model.lr, or bf16-mixed in place of 16-mixed."
-                )
-            self._epoch_losses[name].update(value)
-            self.log(name, value, prog_bar=name == "loss")
-        self.log("lr", self.trainer.optimizers[0].param_groups[0]["lr"])
+        values = torch.stack([loss.detach() for loss in losses.values()])
+        values = distributed.sum_across_ranks(values) / distributed.world_size()
+        self._losses.add(list(losses), values, f"step {self.global_step}, in epoch {self.current_epoch}")
+        # Lightning reads a GPU's tensor only when it writes a row. It would upload a float, and read the bar's at once.
+        rate = torch.as_tensor(self.trainer.optimizers[0].param_groups[0]["lr"])
+        self.log_dict(dict(zip(losses, values, strict=True)) | {"lr": rate})
+        if "loss" in self._losses.latest:
+            self.trainer.progress_bar_metrics["loss"] = self._losses.latest["loss"]
 
     @override
     def training_record(self) -> dict[str, Any]:
@@ -131,7 +131,7 @@ class Trainable(Task):
     def setup(self, stage: str) -> None:
         super().setup(stage)
         if stage == TrainerFn.FITTING:
-            self._epoch_losses.clear()
+            self._losses = LossLog()
             if (data := self.datamodule) is not None:
                 trained_on = np.union1d(self.provenance.trained_on.numpy(), data.video_ids("train"))
                 self.provenance = replace(self.provenance, trained_on=torch.as_tensor(trained_on))
@@ -167,13 +167,13 @@ class Trainable(Task):
             catch_up(self._lagging.pop())
 
     def on_train_epoch_end(self) -> None:
-        self.log_agreed({f"{name}_epoch": mean.compute() for name, mean in self._epoch_losses.items()})
-        self._epoch_losses.clear()
+        totals, self._losses = self._losses.totals(), LossLog()
+        self.log_agreed({f"{name}_epoch": total / count for name, (total, count) in totals.items()})
 
     @override
     def snapshot(self) -> Checkpoint:
-        checkpoint, means = super().snapshot(), self._epoch_losses.items()
-        checkpoint.progress["epoch_losses"] = {name: (float(each.mean_value), int(each.weight)) for name, each in means}
+        checkpoint = super().snapshot()
+        checkpoint.progress["epoch_losses"] = self._losses.totals()
         checkpoint.progress["fresh_norms"] = self._fresh_norms
         return checkpoint
 
@@ -182,10 +182,4 @@ class Trainable(Task):
         super().adopt(checkpoint)
         if self.is_fitting:
             self._fresh_norms = checkpoint.progress.get("fresh_norms", [])
-            self._epoch_losses.clear()
-            for name, (total, count) in checkpoint.progress["epoch_losses"].items():
-                self._epoch_losses[name].update(total / count, count)
-
-
-def _new_mean() -> Any:
-    return MeanMetric(sync_on_compute=False).set_dtype(torch.float64)
+            self._losses = LossLog(checkpoint.progress["epoch_losses"])

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from torch import nn
 
 from prednext_lightning.errors import InputError
+from prednext_lightning.jit.trust import run_check
 from prednext_lightning.neurons import (
     CLIF,
     IF,
@@ -20,6 +21,7 @@ from prednext_lightning.neurons import (
     SpikeObserver,
     conv_norm_fire,
 )
+from prednext_lightning.neurons.joining import side_by_side
 from tests.neurons.support import Layers, assert_fused_is_reference, assert_same, kernels, outcome, randn
 
 # Each row is a kernel to compile. Together they take every neuron and every branch of the recurrence.
@@ -64,6 +66,31 @@ def test_every_neuron_behind_batchnorm(device, kind, options):
 def test_what_follows_the_neuron(device, follow, recompute):
     layers = Layers(follow=follow, recompute=recompute).double().to(device)
     assert_fused_is_reference(layers, randn(3, 2, 2, 7, 6).to(device))
+
+
+@pytest.mark.parametrize("path", ["fused", "reference"])
+@pytest.mark.parametrize(("follow", "options"), [("pool", {"recompute": True}), ("before", {"momentum": None})])
+def test_batches_side_by_side_equal_one_after_the_other(device, path, follow, options):
+    layers, clips = Layers(PLIF(v_threshold=0.5), 5, follow, **options).double().to(device), randn(3, 6, 2, 7, 6)
+    clips = (clips + torch.arange(6).view(6, 1, 1, 1)).to(device)
+
+    def joined(module, x):
+        with side_by_side([module], 3, 2):
+            return module(x)
+
+    apart = outcome(
+        layers, clips, path="reference", call=lambda module, x: torch.cat(list(map(module, x.split(2, 1))), 1)
+    )
+    assert_same(outcome(layers, clips, path=path, call=joined), apart)
+
+
+def test_the_kernels_of_batchnorm_alone_pass_their_check(device):
+    assert run_check("neurons.checks:norm", device, torch.float32) is None
+
+
+@pytest.mark.parametrize("steps", [9, 19])
+def test_clips_longer_than_one_chunk_of_the_replay(device, steps):
+    assert_fused_is_reference(CLIF(self_prediction=True).double().to(device), (randn(steps, 70) + 0.5).to(device))
 
 
 @pytest.mark.parametrize("follow", ["pool", "before"])

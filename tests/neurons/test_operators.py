@@ -8,27 +8,36 @@ from prednext_lightning.neurons.kernels import convolution, ops
 from tests.neurons.support import Layers, assert_same, outcome, randn
 
 
+def table(groups=2):
+    return randn(groups, 6, 3).abs() + 1
+
+
 @pytest.mark.parametrize("pool", [False, True])
 def test_opcheck_accepts_fire(device, pool):
     neuron, y = PLIF(self_prediction=True).double().to(device), randn(3, 2, 5, 4, 3).to(device).requires_grad_()
-    k, table = neuron.coefficient_tensor(y).detach().requires_grad_(), randn(4, 3).to(device).requires_grad_()
+    k = neuron.kernel_coefficients(y.device, y.dtype, "layer").detach().requires_grad_()
+    norm = table().to(device), *(randn(3).to(device).requires_grad_() for _ in range(2)), False
     before, after = (None, None) if pool else (y.detach().flip(0).requires_grad_(), torch.ones_like(y).requires_grad_())
-    arguments = y, k, list(neuron.rule), table, y.new_tensor(120), False, before, None, after, pool, None, None, None
-    assert set(torch.library.opcheck(ops.fire, arguments).values()) == {"SUCCESS"}
+    arguments = y, k, list(neuron.rule), *norm, before, None, after, pool, None, None, None
+    assert set(torch.library.opcheck(ops.fire.registered, arguments).values()) == {"SUCCESS"}
 
 
 def test_opcheck_accepts_the_other_operators():
     neuron, y, weight = PLIF(self_prediction=True).double(), randn(3, 2, 5, 4, 3), randn(3, 3, 3, 3)
-    k = neuron.coefficient_tensor(y).detach()
+    k = neuron.kernel_coefficients(y.device, y.dtype, "layer").detach()
+    norm = randn(3), None, randn(3), randn(3), torch.tensor(0), randn(2).abs(), False
     for operator, *arguments in [
-        (ops.moments, y),
-        (ops.fire_backward, y.flip(0), y, k, list(neuron.rule), randn(4, 3), None, None, True),
-        (ops.project_, y.flip(0), y, randn(4, 3)),
+        (ops.tabulate, y, 2, *norm),
+        (ops.merge, torch.stack([table()[:, :3]] * 2), *norm),
+        (ops.fire_backward, y.flip(0), y, k, list(neuron.rule), table(), None, None, True),
+        (ops.project_, y.flip(0), y, table(), randn(2, 2, 3)),
+        (ops.normalise, y, table()),
+        (ops.gradient_sums, y.flip(0), y, table()),
         (ops.replay, y, y, weight, [2, 2, 1, 1]),
         (convolution.winograd_convolve, y, weight),
         (convolution.winograd_weight_gradient, y, y.flip(0), weight),
     ]:
-        assert set(torch.library.opcheck(operator, tuple(arguments)).values()) == {"SUCCESS"}
+        assert set(torch.library.opcheck(operator.registered, tuple(arguments)).values()) == {"SUCCESS"}
 
 
 def kept_by(saved, compile=False):

@@ -28,7 +28,10 @@ def test_the_interpreted_kernels_equal_the_reference():
     assert " passed" in run(*arguments, TRITON_INTERPRET="1", CUDA_VISIBLE_DEVICES="")
 
 
-def test_the_kernels_compile_for_ampere_and_hopper():
-    compiled = run("tests.neurons.compile_triton", "80", "90", TRITON_INTERPRET="0")
-    names = "shifted_sums", "forward", "backward", "project", "pool", "unpool"
-    assert set(compiled.splitlines()) == {" ".join(each) for each in product(("80", "90"), names)}
+def test_the_kernels_compile_for_ampere_hopper_and_blackwell_without_spills():
+    lines = run("tests.neurons.compile_triton", "80", "90", "100", TRITON_INTERPRET="0").splitlines()
+    names = "moments", "merge", "forward", "backward", "normalise", "gradient_sums", "project", "pool", "unpool"
+    assert {line.partition(":")[0] for line in lines} == set(
+        map(" ".join, product(("sm_80", "sm_90", "sm_100"), names))
+    )
+    assert all(line.endswith(" 0 bytes spilled") for line in lines)

@@ -13,6 +13,7 @@ from torch import Tensor
 
 from prednext_lightning.jit.numba_build import compiled
 from prednext_lightning.jit.threads import launch, parts_for
+from prednext_lightning.neurons.kernels import plain
 from prednext_lightning.neurons.recurrence import FUNCTIONS, Rule, Value, adjoint, step
 
 TAKES_HALF = False
@@ -24,47 +25,55 @@ FLOAT: Any = None
 RULE: Any = None
 LEARNED = False
 
+merge, normalise, gradient_sums = plain.merge, plain.normalise, plain.gradient_sums
 
-def shifted_sums(y: Tensor) -> Tensor:
-    """Each channel's `[Σ d, Σ d²]` in float64, where `d` is `y`, `[N, C]`, less its first row."""
-    pivots, parts = _tiled(y[:1]), parts_for(y.numel())
-    sums = torch.zeros(parts, 2, pivots.shape[1], dtype=torch.float64)
-    launch(compiled(_shifted_sums, y.dtype), _tiles(y.numel()), parts, y.view(-1), pivots, sums, y.shape[1])
-    return _per_channel(sums, y.shape[1])
+
+def moments(y: Tensor, groups: int) -> Tensor:
+    """As `plain.moments`, in float64."""
+    first = y[0].view(groups, -1, y.shape[-1])[:, :1]
+    pivots, parts, length = _tiled(first), parts_for(y.numel()), y[0].numel() // groups
+    sums = torch.zeros(parts, groups, 2, pivots.shape[-1], dtype=torch.float64)
+    tiles = len(y) * groups * _tiles(length)
+    launch(compiled(_shifted_sums, y.dtype), tiles, parts, y.view(-1), pivots, sums, length, y.shape[-1])
+    count = y.numel() // first.numel()
+    shift, square = (_per_channel(sums, y.shape[-1]) / count).unbind(1)
+    return torch.stack([first[:, 0] + shift, (square - shift**2).clamp(min=0), torch.full_like(shift, count)], 1)[None]
 
 
 def forward(
-    y: Tensor, affine: Tensor, k: Tensor, rule: Rule, before: Tensor | None, after: Tensor | None,
+    y: Tensor, table: Tensor, k: Tensor, rule: Rule, before: Tensor | None, after: Tensor | None,
     out: Tensor | None, compact: Tensor,
 ) -> None:  # fmt: skip
     """Write the spikes of `(y - mean) · scale + bias + before`, plus `after`, to `out` and `compact`."""
     tensors = _by_time(y, before, after, out, compact)
     # These switches only concern the gradient, so one kernel serves them all.
     rule = rule._replace(detach_reset=False, detach_prediction=False, atan_surrogate=False, sigmoid_surrogate=False)
-    kernel = compiled(_forward, y.dtype, RULE=rule)
-    launch(kernel, _tiles(tensors[0].shape[1]), parts_for(y.numel()), *tensors, _tiled(affine), k, y.shape[-1])
+    kernel, tiles = compiled(_forward, y.dtype, RULE=rule), len(table) * _tiles(tensors[0].shape[1] // len(table))
+    launch(kernel, tiles, parts_for(y.numel()), *tensors, _tiled(table), k, y.shape[-1])
 
 
 def backward(
-    grad: Tensor, y: Tensor, affine: Tensor, k: Tensor, rule: Rule, before: Tensor | None, learned: bool, g: Tensor
-) -> tuple[Tensor, Tensor]:
+    grad: Tensor, y: Tensor, table: Tensor, k: Tensor, rule: Rule, before: Tensor | None, learned: bool, g: Tensor
+) -> Tensor:
     """Replay `forward` and write the gradient of the neurons' input to `g`, which may be `grad` itself.
 
-    Returns each channel's `[Σ g, Σ g (y - mean)]` and, if `learned`, the gradients of the first four of `k`.
+    Returns `plain.gradient_sums` and, if `learned`, four more lines for the gradients of the first four of `k`.
     """
-    tensors = _by_time(grad, y, before, g)
-    channels, tiled, parts = y.shape[-1], _tiled(affine), parts_for(y.numel())
-    sums = torch.zeros(parts, 6, tiled.shape[1], dtype=torch.float64)
+    tensors, groups = _by_time(grad, y, before, g), len(table)
+    channels, tiled, parts = y.shape[-1], _tiled(table), parts_for(y.numel())
+    sums = torch.zeros(parts, groups, 6 if learned else 2, tiled.shape[-1], dtype=torch.float64)
     kernel = compiled(_backward, y.dtype, RULE=rule, LEARNED=learned)
-    launch(kernel, _tiles(tensors[0].shape[1]), parts, *tensors, tiled, k, sums, channels)
+    launch(kernel, groups * _tiles(tensors[0].shape[1] // groups), parts, *tensors, tiled, k, sums, channels)
     sums = _per_channel(sums, channels)
-    return sums[:2], sums[2:].sum(1)
+    sums[:, 1] *= table[:, -1]
+    return sums.to(k.dtype)
 
 
-def project(g: Tensor, y: Tensor, terms: Tensor) -> None:
-    """`g ← scale · (g - offset - tilt · (y - mean))`."""
-    kernel = compiled(_project, y.dtype)
-    launch(kernel, _tiles(y.numel()), parts_for(y.numel()), g.view(-1), y.view(-1), _tiled(terms), y.shape[-1])
+def project(g: Tensor, y: Tensor, table: Tensor, sums: Tensor) -> None:
+    """As `plain.project`, in place of `g`."""
+    terms, length = _tiled(torch.stack(plain.projection_terms(table, sums), 1)), y[0].numel() // len(table)
+    kernel, tiles = compiled(_project, y.dtype), len(y) * len(table) * _tiles(length)
+    launch(kernel, tiles, parts_for(y.numel()), g.view(-1), y.view(-1), terms, length, y.shape[-1])
 
 
 def pool(spikes: Tensor, out: Tensor, compact: Tensor, winners: Tensor) -> None:
@@ -82,12 +91,12 @@ def _tiles(elements: int) -> int:
 
 
 def _tiled(table: Tensor) -> NDArray[Any]:
-    """The rows of `[R, C]` repeated, so that a tile that starts at any channel finds its values in one run."""
-    return np.tile(table.detach().numpy(), TILE // table.shape[1] + 2)
+    """Each line repeated, so that a tile that starts at any channel finds its values in one run."""
+    return np.tile(table.detach().numpy(), TILE // table.shape[-1] + 2)
 
 
 def _per_channel(sums: Tensor, channels: int) -> Tensor:
-    return sums.unflatten(-1, (-1, channels)).sum((0, 2))
+    return sums.unflatten(-1, (-1, channels)).sum((0, 3))
 
 
 def _by_time(first: Tensor, *others: Tensor | None) -> list[NDArray[Any]]:
@@ -137,19 +146,30 @@ def _run(x: Any, t: int, at: int, spare: Any) -> Any:
     return x[t, at:] if x.shape[1] else spare
 
 
+def _tile(index: int, length: int, groups: int) -> tuple[int, int, int]:
+    """The group, start and size of a tile, where the groups take turns in runs of `length` elements."""
+    run, place = divmod(index, (length + TILE - 1) // TILE)
+    return run % groups, run * length + place * TILE, min(TILE, length - place * TILE)
+
+
 def _clear(scratch: Any) -> None:
     for row in range(len(scratch)):
         for i in range(TILE):
             scratch[row, i] = 0
 
 
-HELPERS = (*FUNCTIONS, heaviside, floor, clamp, detach, sigmoid, exp, _coefficients, _run, _clear)
+HELPERS = (*FUNCTIONS, heaviside, floor, clamp, detach, sigmoid, exp, _coefficients, _run, _tile, _clear)
 
 
-def _shifted_sums(part: int, start: int, stop: int, y: Any, pivots: Any, sums: Any, channels: int) -> None:
-    for at in range(start * TILE, stop * TILE, TILE):
-        tile, channel = y[at : at + TILE], at % channels
-        pivot, first, second = pivots[0, channel:], sums[part, 0, channel:], sums[part, 1, channel:]
+def _shifted_sums(part: int, start: int, stop: int, y: Any, pivots: Any, sums: Any, length: int, channels: int) -> None:
+    for index in range(start, stop):
+        group, at, size = _tile(index, length, len(pivots))
+        tile, channel = y[at : at + size], at % channels
+        pivot, first, second = (
+            pivots[group, 0, channel:],
+            sums[part, group, 0, channel:],
+            sums[part, group, 1, channel:],
+        )
         for i in range(len(tile)):
             d = np.float64(tile[i]) - np.float64(pivot[i])
             first[i] += d
@@ -157,19 +177,20 @@ def _shifted_sums(part: int, start: int, stop: int, y: Any, pivots: Any, sums: A
 
 
 def _forward(
-    part: int, start: int, stop: int, y: Any, before: Any, after: Any, out: Any, compact: Any, affine: Any,
+    part: int, start: int, stop: int, y: Any, before: Any, after: Any, out: Any, compact: Any, table: Any,
     numbers: Any, channels: int,
 ) -> None:  # fmt: skip
     k = _coefficients(numbers)
     # One loop does it all, so that the arithmetic hides the wait for memory.
     scratch = np.empty((5, ROW), FLOAT)
     v, p, c, zeros, unwanted = scratch[0], scratch[1], scratch[2], scratch[3], scratch[4]
-    for at in range(start * TILE, stop * TILE, TILE):
+    for index in range(start, stop):
+        group, at, size = _tile(index, y.shape[1] // len(table), len(table))
         channel = at % channels
-        mean, scale, bias = affine[0, channel:], affine[1, channel:], affine[2, channel:]
+        mean, scale, bias = table[group, 0, channel:], table[group, 3, channel:], table[group, 4, channel:]
         _clear(scratch)
         for t in range(len(y)):
-            inputs, early, late = y[t, at : at + TILE], _run(before, t, at, zeros), _run(after, t, at, zeros)
+            inputs, early, late = y[t, at : at + size], _run(before, t, at, zeros), _run(after, t, at, zeros)
             values, counts = _run(out, t, at, unwanted), compact[t, at:]
             for i in range(len(inputs)):
                 x = (inputs[i] - mean[i]) * scale[i] + bias[i] + early[i]
@@ -179,7 +200,7 @@ def _forward(
 
 
 def _backward(
-    part: int, start: int, stop: int, grad: Any, y: Any, before: Any, g: Any, affine: Any, numbers: Any, sums: Any,
+    part: int, start: int, stop: int, grad: Any, y: Any, before: Any, g: Any, table: Any, numbers: Any, sums: Any,
     channels: int,
 ) -> None:  # fmt: skip
     k = _coefficients(numbers)
@@ -187,9 +208,10 @@ def _backward(
     history = np.zeros((len(y) + 1, 6, ROW), FLOAT)  # each step's x, the v, p and c before it, grad and y - mean
     scratch = np.empty((10, ROW), FLOAT)
     gv, gp, gc, zeros, totals = scratch[0], scratch[1], scratch[2], scratch[3], scratch[4:]
-    for at in range(start * TILE, stop * TILE, TILE):
-        size, channel = min(TILE, y.shape[1] - at), at % channels
-        mean, scale, bias = affine[0, channel:], affine[1, channel:], affine[2, channel:]
+    for index in range(start, stop):
+        group, at, size = _tile(index, y.shape[1] // len(table), len(table))
+        channel = at % channels
+        mean, scale, bias = table[group, 0, channel:], table[group, 3, channel:], table[group, 4, channel:]
         _clear(scratch)
         for t in range(len(y)):
             now, then = history[t], history[t + 1]
@@ -218,15 +240,16 @@ def _backward(
                     totals[4, i] += g_leak
                     totals[5, i] += g_rate
         for row in range(6 if LEARNED else 2):
-            total = sums[part, row, channel:]
+            total = sums[part, group, row, channel:]
             for i in range(size):
                 total[i] += totals[row, i]
 
 
-def _project(part: int, start: int, stop: int, g: Any, y: Any, terms: Any, channels: int) -> None:
-    for at in range(start * TILE, stop * TILE, TILE):
-        tile, inputs, channel = g[at : at + TILE], y[at : at + TILE], at % channels
-        mean, scale, offset, tilt = terms[0, channel:], terms[1, channel:], terms[2, channel:], terms[3, channel:]
+def _project(part: int, start: int, stop: int, g: Any, y: Any, terms: Any, length: int, channels: int) -> None:
+    for index in range(start, stop):
+        group, at, size = _tile(index, length, len(terms))
+        tile, inputs, channel, own = g[at : at + size], y[at : at + size], at % channels, terms[group]
+        mean, scale, offset, tilt = own[0, channel:], own[1, channel:], own[2, channel:], own[3, channel:]
         for i in range(len(tile)):
             tile[i] = scale[i] * (tile[i] - offset[i] - tilt[i] * (inputs[i] - mean[i]))
 

@@ -2,13 +2,17 @@
 
 import importlib
 import math
+from collections.abc import Callable
 
+import numpy as np
 import torch
 from torch import Tensor
 from torchvision.transforms.v2.functional import gaussian_blur
 
 from prednext_lightning.jit.choice import why_no_kernels
-from prednext_lightning.video.colour.stages import GREY, MEAN, STD
+from prednext_lightning.jit.trust import require_agreement, why_untrusted
+from prednext_lightning.video.augmentation import Augmentation
+from prednext_lightning.video.colour.stages import GREY, MEAN, STD, stages
 
 
 def normalise(pixels: Tensor) -> Tensor:
@@ -29,9 +33,8 @@ def recolour(pixels: Tensor, tables: Tensor) -> Tensor:
     """
     videos, views, frames, *picture = pixels.shape
     out = pixels.new_empty((views, frames, videos, *picture), dtype=torch.float32)
-    fill = reference
-    if why_no_kernels(pixels.device) is None:
-        fill = importlib.import_module(f"{__package__}.{pixels.device.type}").fill  # Triton may be absent
+    fault = why_no_kernels(pixels.device) or why_untrusted("video.colour.apply:colour", pixels.device, torch.float32)
+    fill = reference if fault else _kernel(pixels.device)
     fill(out, pixels.contiguous(), tables.float().contiguous())
     return out.movedim(-1, 3)
 
@@ -43,6 +46,22 @@ def reference(out: Tensor, pixels: Tensor, tables: Tensor) -> None:
         offset = stage[9] * (GREY[0] * r + GREY[1] * g + GREY[2] * b).mean((-2, -1), keepdim=True)
         r, g, b = ((row[0] * r + row[1] * g + row[2] * b + offset).clamp(0, 1) for row in stage[:9].split(3))
     out.copy_(((torch.stack([r, g, b], -1) - MEAN) / STD).movedim(0, 2))
+
+
+def colour(device: torch.device, dtype: torch.dtype) -> None:
+    """The kernel beside `reference`, for `jit.trust`."""
+    rng = np.random.default_rng(0)
+    tables = torch.from_numpy(np.array([stages(Augmentation(grey=0.4).draw_colour(rng)) for _ in range(6)]))
+    batch = torch.from_numpy(rng.integers(256, size=(3, 2, 2, 27, 27, 3), dtype=np.uint8)), tables.unflatten(0, (3, 2))
+    expected = torch.empty(2, 2, 3, 27, 27, 3, dtype=dtype)
+    found = torch.full_like(expected, torch.nan, device=device)
+    reference(expected, *batch)
+    _kernel(device)(found, *(each.to(device) for each in batch))
+    require_agreement({"pixels": found}, {"pixels": expected}, dtype)
+
+
+def _kernel(device: torch.device) -> Callable[[Tensor, Tensor, Tensor], None]:
+    return importlib.import_module(f"{__package__}.{device.type}").fill  # Triton may be absent
 
 
 def blur_(clips: Tensor, sigmas: list[float]) -> None:
