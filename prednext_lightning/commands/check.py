@@ -7,7 +7,7 @@ from typing import Any
 from prednext_lightning.data import VideoDataModule
 from prednext_lightning.data.picture import draw_clips
 from prednext_lightning.data.survey import SplitSurvey, Survey, survey
-from prednext_lightning.errors import printable
+from prednext_lightning.errors import first_names, printable
 from prednext_lightning.files import replacing
 
 FORMAT_VERSION = 1
@@ -31,6 +31,9 @@ def check(data: VideoDataModule, out: Path = Path("runs/check")) -> dict[str, An
         lines += ["", *_split_lines(name, split)]
     if len(found.splits) > 1:
         lines += ["", *_listing(f"{len(found.leaks)} scored videos are also training videos", found.leaks)]
+    if found.groups:
+        sources = [(first, f"with {first_names([Path(x).name for x in others])}") for first, *others in found.groups]
+        lines += ["", *_listing(f"{len(sources)} sources have several videos, which stay on one side", sources)]
 
     record = {"format_version": FORMAT_VERSION, "clip": data.clip, **found.as_plain()}
     out = Path(out)

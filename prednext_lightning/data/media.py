@@ -4,10 +4,13 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import av
+from PIL import Image
 from torchvision.datasets.folder import IMG_EXTENSIONS
 
-from prednext_lightning.data.image_files import probe_image
+from prednext_lightning.video.image_files import probe_image, read_image
 from prednext_lightning.video.probe import probe
+from prednext_lightning.video.reader import pictures
+from prednext_lightning.video.sampling import evenly
 
 _VIDEO_SUFFIXES = (
     *(".3gp", ".asf", ".avi", ".dv", ".flv", ".gif", ".h264", ".h265", ".hevc", ".m2ts", ".m4v", ".mjpeg", ".mkv"),
@@ -22,12 +25,14 @@ class Medium(NamedTuple):
         plural: What messages call them.
         suffixes: How their files' names end.
         probe: Checks a file, and packs what the index keeps of it.
+        look: Shrinks a few of its frames to 8 x 8 RGB cells.
         reader: Names the decoder that the index is valid for.
     """
 
     plural: str
     suffixes: tuple[str, ...]
     probe: Callable[[str], bytes]
+    look: Callable[[str], bytes]
     reader: str
 
 
@@ -35,6 +40,21 @@ def _probe_video(path: str) -> bytes:
     return probe(path).to_bytes()
 
 
+def _look_of_video(path: str) -> bytes:
+    info = probe(path)
+    frames = pictures(path, info, evenly(info.frames, 3), "av")
+    return b"".join(_cells(Image.fromarray(picture)) * len(places) for places, picture in frames)
+
+
+def _look_of_image(path: str) -> bytes:
+    return _cells(read_image(path))
+
+
+def _cells(image: Image.Image) -> bytes:
+    return image.resize((8, 8), Image.Resampling.BILINEAR).tobytes()
+
+
 # Each major version of FFmpeg has its own index, as it may time frames differently.
-VIDEOS = Medium("videos", _VIDEO_SUFFIXES, _probe_video, f"avformat{av.library_versions['libavformat'][0]}")
-IMAGES = Medium("images", IMG_EXTENSIONS, probe_image, "pillow")
+_DECODER = f"avformat{av.library_versions['libavformat'][0]}"
+VIDEOS = Medium("videos", _VIDEO_SUFFIXES, _probe_video, _look_of_video, _DECODER)
+IMAGES = Medium("images", IMG_EXTENSIONS, probe_image, _look_of_image, "pillow")

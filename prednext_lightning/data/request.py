@@ -4,6 +4,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, NotRequired, Protocol, TypedDict, runtime_checkable
 
+import numpy as np
+from numpy.typing import NDArray
 from torch import Tensor
 
 
@@ -70,6 +72,21 @@ class FollowsData(Protocol):
     """A model whose parts depend on its training data."""
 
     def prepare_for(self, data: DataDescription) -> None: ...
+
+
+class Past(NamedTuple):
+    """What a model's weights trained on, which its data must split and sample in the same way."""
+
+    trainings: Sequence[Mapping[str, Any]] = ()  # the `data` of each entry of its history
+    trained_on: NDArray[np.int64] = np.empty(0, np.int64)
+    is_resumed: bool = False  # whether the last of them goes on now
+
+
+@runtime_checkable
+class HasPast(Protocol):
+    """A model that keeps a record of its trainings."""
+
+    def past(self) -> Past: ...
 
 
 class Sample(NamedTuple):

@@ -34,12 +34,19 @@ class Survey:
     classes: list[str]
     splits: dict[Split, SplitSurvey]
     leaks: list[tuple[str, str]]
+    groups: list[list[str]]  # the files that a hold-out kept together
     tables: dict[Split, VideoTable]
 
     def as_plain(self) -> dict[str, Any]:
         """The findings as values that JSON can hold."""
         splits = {name: asdict(split) for name, split in self.splits.items()}
-        return {**self.description, "classes": self.classes, "splits": splits, "leaks": self.leaks}
+        return {
+            **self.description,
+            "classes": self.classes,
+            "splits": splits,
+            "leaks": self.leaks,
+            "groups": self.groups,
+        }
 
 
 def survey(data: VideoDataModule) -> Survey:
@@ -54,8 +61,11 @@ def survey(data: VideoDataModule) -> Survey:
         # Where the validation videos, or all videos, stand in as the test split, they are not counted again.
         if entries and not any(entries is catalogue.splits[earlier] for earlier in tables):
             tables[split] = VideoTable(data.root, entries, labels)
+    for table in list(tables.values())[:1]:
+        data.settle_rate(table)
     splits = {split: _survey_split(data, split, table, classes) for split, table in tables.items()}
-    return Survey({"name": type(data).__name__, **catalogue.description}, classes, splits, _leaks(tables), tables)
+    description = {"name": type(data).__name__, **catalogue.description}
+    return Survey(description, classes, splits, _leaks(tables), catalogue.groups, tables)
 
 
 def _survey_split(data: VideoDataModule, split: Split, table: VideoTable, classes: list[str]) -> SplitSurvey:

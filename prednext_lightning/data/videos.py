@@ -22,9 +22,10 @@ from prednext_lightning.errors import InputError, VideoError
 from prednext_lightning.video.augmentation import Augmentation, centre_crop
 from prednext_lightning.video.clips import fill_clips
 from prednext_lightning.video.reader import Backend, require_backend
-from prednext_lightning.video.sampling import ClipSettings, evenly
+from prednext_lightning.video.sampling import ClipSettings, evenly, usual_rate
 
 _PAPER_AUGMENTATION = Augmentation()
+_RATES_READ = 1001
 
 
 class VideoDataModule(ClipDataModule[VideoTable]):
@@ -37,6 +38,7 @@ class VideoDataModule(ClipDataModule[VideoTable]):
         stride: Distance between a clip's frames.
         size: Height and width of a clip, in pixels.
         fps: Treat every video as if it had this frame rate, so that a stride is the same time in all of them.
+            For your own videos it defaults to their median rate. The official sets count frames, as the papers do.
         batch_size: Training samples in a batch, in total over all ranks. An evaluation batch holds as many clips.
         num_workers: Loader processes per rank. By default it follows from the cores and the device.
         backend: The video decoder.
@@ -79,7 +81,23 @@ class VideoDataModule(ClipDataModule[VideoTable]):
 
     def catalogue(self) -> Catalogue:
         require_backend(self.backend)
-        return self.shares.of(super().catalogue(), self.repeated_contents, self.request.labelled)
+        return self.shares.of(super().catalogue(), self.copies_to_keep_together, self.request.labelled)
+
+    def open_splits(self, stage: str) -> None:
+        super().open_splits(stage)
+        self.settle_rate(next(iter(self._tables.values())))
+
+    def settle_rate(self, table: VideoTable) -> None:
+        """Take the usual rate of these videos, unless the user or a checkpoint has one, or counted frames."""
+        if self.official or self.fps is not None or "fps" in (self.request.clip or {}):
+            return
+        if self.past.is_resumed:
+            self.clip["fps"] = self.past.trainings[-1].get("fps")
+        else:
+            self.clip["fps"] = usual_rate(map(table.info, evenly(len(table), min(len(table), _RATES_READ))))
+
+    def differs_from(self, training: Mapping[str, Any]) -> bool:
+        return training.get("fps") != self.clip["fps"]
 
     def check_request(self) -> None:
         if self.request.next_clip_gap is not None:

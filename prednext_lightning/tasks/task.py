@@ -20,7 +20,7 @@ from prednext_lightning.backbones.converted import ConvertedResNet
 from prednext_lightning.backbones.resnet import ResNet, SEWResNet
 from prednext_lightning.data.base import clip_data
 from prednext_lightning.data.media import VIDEOS
-from prednext_lightning.data.request import ClipRequest, DataDescription, EvalBatch, Sample
+from prednext_lightning.data.request import ClipRequest, DataDescription, EvalBatch, Past, Sample
 from prednext_lightning.errors import InputError, printable
 from prednext_lightning.formats.checkpoints import Checkpoint, Provenance
 from prednext_lightning.formats.outside import OutsideBackbone
@@ -105,6 +105,17 @@ class Task(Model):
         own = network.clip_defaults if isinstance(network := specs.unwrapped(self.backbone), Backbone) else None
         return own if stage == TrainerFn.FITTING else self.provenance.clip or own
 
+    def past(self) -> Past:
+        """What these weights trained on. Our data modules read it in their `setup`."""
+        return _past(self.provenance)
+
+    @override
+    def setup(self, stage: str) -> None:
+        super().setup(stage)
+        if stage == TrainerFn.FITTING and (data := self.datamodule) is not None:
+            trained_on = np.union1d(self.provenance.trained_on.numpy(), data.training_marks("train"))
+            self.provenance = replace(self.provenance, trained_on=torch.as_tensor(trained_on))
+
     def features(self, clips: Tensor) -> Tensor:
         """The backbone's output `[T, B, D]` for clips `[T, B, C, H, W]`."""
         self.require_weights()
@@ -149,6 +160,12 @@ class Task(Model):
         self._awaits_weights = self._awaits_calibration = False
 
     @override
+    def adopt(self, checkpoint: Checkpoint) -> None:
+        if self.is_fitting and (data := self.datamodule) is not None:
+            data.resume(_past(checkpoint.provenance))
+        super().adopt(checkpoint)
+
+    @override
     def take_provenance(self, provenance: Provenance) -> None:
         super().take_provenance(provenance)
         self._awaits_calibration &= not any("converted" in each for each in provenance.history)
@@ -167,24 +184,25 @@ class Task(Model):
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         earlier = self.provenance
         super().on_load_checkpoint(checkpoint)
-        changed = (earlier.clip, earlier.classes) != (self.provenance.clip, self.provenance.classes)
+        changed = any(vars(earlier)[key] != vars(self.provenance)[key] for key in ("clip", "classes", "history"))
         if changed and self.datamodule is not None and not self.is_fitting:
-            # Lightning set the data up before it read the checkpoint, whose clips and classes evaluation must use.
+            # Lightning set the data up before it read the checkpoint, with its clips, classes and hold-out.
             self.datamodule.setup(self.trainer.state.fn)
 
     def begin_results(self, sampling: dict[str, int], allow_seen: bool, gallery: bool = False) -> None:
         """Start a test's `results` with how it samples videos, and with how many of them are not new.
 
         Those are the videos that this model or an ancestor trained on, or that the `gallery` of training videos holds.
-        Unless they are allowed, any is an error.
+        Unless they are allowed, any is an error. Where none is found but some training is not on record, the count is
+        None.
         """
         data = self.datamodule
         plural = (data.medium if data else VIDEOS).plural
-        self.results = {"seen_videos": 0, **(sampling if plural == VIDEOS.plural else {})}
+        self.results = {"seen_videos": None, **(sampling if plural == VIDEOS.plural else {})}
         if data is None:
             return
         known = self.provenance.trained_on.numpy()
-        seen = data.seen_in_test(np.union1d(known, data.video_ids("train")) if gallery else known)
+        seen = data.seen_in_test(np.union1d(known, data.training_marks("train")) if gallery else known)
         if seen and not allow_seen:
             searched = f", or are among the training {plural} that they would search" if gallery else ""
             raise InputError(
@@ -193,7 +211,9 @@ class Task(Model):
                 "pass --model.allow_seen_videos true, which results.json records."
             )
         below_root = ([printable(os.path.relpath(path, data.root)) for path in copy[:2]] for copy in data.copies)
-        self.results |= {"seen_videos": seen, "copies": [{"scored": a, "trained": b} for a, b in below_root]}
+        is_on_record = all("data" in training for training in self.provenance.history or [{}])
+        self.results["seen_videos"] = seen if seen or is_on_record else None
+        self.results["copies"] = [{"scored": a, "trained": b} for a, b in below_root]
 
     def report(self, metric: HitRates) -> None:
         """Log a test's scores and put them in `results`."""
@@ -220,3 +240,7 @@ class Task(Model):
         for name, saved, given in specs.differences(source.spec, specs.describe(self.backbone), "backbone"):
             if not isinstance(source, OutsideBackbone):  # Such a file names no settings.
                 log.info("%s is %s, as given; it was %s in %s.", name, given, saved, self.pretrained)
+
+
+def _past(provenance: Provenance) -> Past:
+    return Past([each["data"] for each in provenance.history if "data" in each], provenance.trained_on.cpu().numpy())

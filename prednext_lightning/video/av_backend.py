@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from contextlib import suppress
 from itertools import chain, dropwhile
 from pathlib import Path
-from typing import cast
 
 import av
 import numpy as np
@@ -14,8 +13,9 @@ from av.video.reformatter import VideoReformatter
 from numpy.typing import NDArray
 
 from prednext_lightning.errors import VideoError
-from prednext_lightning.video.container import demux, open_video, plain_decode
+from prednext_lightning.video.container import demux, open_video, plain_decode, reading
 from prednext_lightning.video.info import Indices, VideoInfo
+from prednext_lightning.video.rgb import to_rgb
 
 
 class _LostTrack(Exception):
@@ -27,10 +27,11 @@ def decode(path: str | Path, info: VideoInfo, wanted: Indices) -> Iterator[NDArr
     reformatter = VideoReformatter()
     for frame in _exact_frames(path, info, wanted):
         # Naming the size brings a stream that changes it back to that of its first frame.
-        picture = reformatter.reformat(frame, info.width, info.height, "rgb24", threads=1).to_ndarray()
+        with reading(path):
+            picture = to_rgb(frame, info.width, info.height, reformatter)
         if info.turns or info.mirrored:
             picture = np.rot90(picture, info.turns)[:, :: -1 if info.mirrored else 1].copy()
-        yield cast("NDArray[np.uint8]", picture)
+        yield picture
 
 
 def _exact_frames(path: str | Path, info: VideoInfo, wanted: Indices) -> Iterator[av.VideoFrame]:

@@ -22,12 +22,16 @@ _ROUNDING = 4  # levels of 255 by which two FFmpeg versions may differ on the sa
 
 def obstacle(info: VideoInfo) -> str | None:
     """What, known beforehand, keeps decord from giving this video's frames."""
+    if not info.has_clock:
+        return None  # A folder's images need no video decoder.
     if info.container not in ("avi", "flv", "matroska", "mov", "mpeg"):
         return f"{info.container} files"
     if info.codec == "av1":
         return "AV1"
     if info.bits > 8:
         return f"{info.bits}-bit colour"
+    if info.converted:
+        return "HDR, an uncommon colour matrix or oblong pixels"
     return "a mirrored picture" if info.mirrored else None
 
 

@@ -3,14 +3,17 @@
 import struct
 import zlib
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from prednext_lightning.video.clock import running_stamps
+
 type Indices = NDArray[np.int64]
 
-_HEADER = struct.Struct("<qiiB?12s12sB?dd")
+FRAME_FOLDER = "frames"  # the container of a folder of images
+_HEADER = struct.Struct("<qiiB?12s12sB??dd")
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,13 +21,14 @@ class VideoInfo:
     """Frame count, geometry and timing of a video, and the frames at which decoding can start.
 
     Attributes:
-        width: Width of the first frame as it is stored, before it is turned upright.
+        width: Width of the first frame in square pixels, before it is turned upright.
         height: Its height.
         turns: Counter-clockwise quarter turns that make a frame upright.
         mirrored: Whether the turned frame is then mirrored left to right.
         container: FFmpeg's name for the file's format, cut to 12 letters.
         codec: The same for its codec.
         bits: Bits per colour value.
+        converted: Whether its pixels are not square, or its colours need a conversion of our own.
         ordered: Whether timestamps follow display order with one frame per packet, so that a timestamp alone says
             which frame a packet holds. Otherwise frames are told apart by counting them.
         time_base: Seconds per timestamp unit.
@@ -40,6 +44,7 @@ class VideoInfo:
     container: str
     codec: str
     bits: int
+    converted: bool
     ordered: bool
     time_base: float
     fps: float
@@ -56,15 +61,20 @@ class VideoInfo:
         """Height and width of an upright frame."""
         return (self.width, self.height) if self.turns % 2 else (self.height, self.width)
 
+    @property
+    def has_clock(self) -> bool:
+        """Whether its frames have times. Those of a folder only have an order."""
+        return self.container != FRAME_FOLDER
+
     def times(self) -> NDArray[np.float64]:
         """Seconds from the first frame to each frame."""
-        stamps = self.stamps if self.ordered else np.sort(self.stamps)
+        stamps = self.stamps if self.ordered else running_stamps(self.stamps, self.time_base, self.container)
         return (stamps - stamps[0]) * self.time_base
 
     def to_bytes(self) -> bytes:
         """Pack it. At a steady frame rate that takes about 100 bytes per thousand frames."""
         geometry = self.width, self.height, self.turns, self.mirrored
-        coding = self.container.encode(), self.codec.encode(), self.bits
+        coding = self.container.encode(), self.codec.encode(), self.bits, self.converted
         header = _HEADER.pack(self.frames, *geometry, *coding, self.ordered, self.time_base, self.fps)
         steps = np.concatenate([np.diff(self.stamps, prepend=0), np.diff(self.keys, prepend=0)])
         return header + zlib.compress(steps.astype("<i8").tobytes())
@@ -72,8 +82,9 @@ class VideoInfo:
     @classmethod
     def from_bytes(cls, packed: bytes) -> Self:
         """Undo `to_bytes`."""
-        frames, width, height, turns, mirrored, *names, bits, ordered, time_base, fps = _HEADER.unpack_from(packed)
+        frames, *header = _HEADER.unpack_from(packed)
         steps = np.frombuffer(zlib.decompress(packed[_HEADER.size :]), "<i8")
         stamps, keys = steps[:frames].cumsum(), steps[frames:].cumsum()
-        container, codec = (name.rstrip(b"\0").decode() for name in names)
-        return cls(width, height, turns, mirrored, container, codec, bits, ordered, time_base, fps, stamps, keys)
+        fields: list[Any] = [each.rstrip(b"\0").decode() if isinstance(each, bytes) else each for each in header]
+        fields += [stamps, keys]
+        return cls(*fields)

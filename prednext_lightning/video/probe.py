@@ -8,16 +8,21 @@ import av
 import numpy as np
 from av.container import InputContainer
 from av.sidedata.sidedata import Type as SideData
+from av.video.reformatter import VideoReformatter
 
 from prednext_lightning.errors import VideoError
+from prednext_lightning.video import frame_folder
+from prednext_lightning.video.clock import running_stamps
 from prednext_lightning.video.container import demux, format_name, open_video, plain_decode, reading
 from prednext_lightning.video.info import Indices, VideoInfo
+from prednext_lightning.video.rgb import needs_own_conversion, to_rgb
 from prednext_lightning.video.truncation import is_truncated
 
 # Here one packet is one picture, and the container stores when to show it. That does not hold in AVI, nor for
 # MPEG-4 part 2 (packed and empty frames) or VP8 (invisible ones).
 _ORDERED_CODECS = {"h264", "hevc", "vp9", "av1"}
 _ORDERED_CONTAINERS = {"mov", "matroska"}
+_NEARLY_SQUARE, _MOST_OBLONG = 1.05, 4  # a pixel's longer side over its shorter; beyond the second, the tag is wrong
 
 
 class _Scan(NamedTuple):
@@ -31,6 +36,8 @@ class _Scan(NamedTuple):
 def probe(path: str | Path) -> VideoInfo:
     """Read a whole file once, to count its frames and note where decoding can start. Headers are not trusted."""
     with reading(path):
+        if Path(path).is_dir():
+            return frame_folder.probe(path)
         if Path(path).stat().st_size == 0:
             raise VideoError(path, "empty")
         if is_truncated(path):
@@ -38,12 +45,20 @@ def probe(path: str | Path) -> VideoInfo:
     with open_video(path) as (container, stream):
         stated_fps = float(stream.guessed_rate or 25)
         names = format_name(container), stream.cctx.codec.canonical_name
+        aspect = float(stream.sample_aspect_ratio or 1) or 1
         scan = _scan_packets(container, stream)
     first, stamps, keys, time_base, ordered = scan or _scan_frames(path, stated_fps)
-    span = float(stamps.max() - stamps.min()) * time_base
+    span = float(np.ptp(running_stamps(stamps, time_base, names[0]))) * time_base
     fps = (len(stamps) - 1) / span if span else stated_fps
-    picture = first.width, first.height, *_orientation(first), *names, first.format.components[0].bits
-    return VideoInfo(*picture, ordered, time_base, fps, stamps, keys)
+    is_oblong = _NEARLY_SQUARE < max(aspect, 1 / aspect) <= _MOST_OBLONG
+    width = max(1, round(first.width * aspect)) if is_oblong else first.width
+    picture = width, first.height, *_orientation(first), *names, first.format.components[0].bits
+    info = VideoInfo(*picture, is_oblong or needs_own_conversion(first), ordered, time_base, fps, stamps, keys)
+    try:
+        to_rgb(first, first.width, first.height, VideoReformatter())
+    except av.FFmpegError, OSError:
+        raise VideoError(path, "its colours cannot be converted to RGB; re-encode it as BT.709") from None
+    return info
 
 
 def _scan_packets(container: InputContainer, stream: av.VideoStream) -> _Scan | None:
@@ -85,11 +100,16 @@ def _scan_frames(path: str | Path, stated_fps: float) -> _Scan:
         if first is None:
             raise VideoError(path, "no frame can be decoded")
         times, is_key = zip(*((frame.pts, frame.key_frame) for frame in chain([first], frames)), strict=True)
-        time_base = float(stream.time_base or 0)
-    if not time_base or None in times or len(set(times)) < len(times):
-        # With nothing to recognise a frame by, every read starts from the beginning.
-        return _Scan(first, np.arange(len(times)), np.empty(0, np.int64), 1 / stated_fps, ordered=False)
-    return _Scan(first, np.array(times, np.int64), np.flatnonzero(is_key), time_base, ordered=False)
+        time_base, name = float(stream.time_base or 0), format_name(container)
+    # With nothing to recognise a frame by, every read starts from the beginning.
+    no_keys = np.empty(0, np.int64)
+    if time_base and None not in times:
+        stamps = np.array(times, np.int64)
+        if len(set(times)) == len(times):
+            return _Scan(first, stamps, np.flatnonzero(is_key), time_base, ordered=False)
+        if np.diff(running_stamps(stamps, time_base, name)).all():
+            return _Scan(first, stamps, no_keys, time_base, ordered=False)
+    return _Scan(first, np.arange(len(times)), no_keys, 1 / stated_fps, ordered=False)
 
 
 def _orientation(frame: av.VideoFrame) -> tuple[int, bool]:

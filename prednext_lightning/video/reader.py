@@ -11,7 +11,7 @@ import torch
 from numpy.typing import NDArray
 
 from prednext_lightning.errors import InputError
-from prednext_lightning.video import av_backend, decord_backend
+from prednext_lightning.video import av_backend, decord_backend, frame_folder
 from prednext_lightning.video.container import reading
 from prednext_lightning.video.info import Indices, VideoInfo
 from prednext_lightning.video.probe import probe
@@ -30,7 +30,7 @@ def read_frames(path: str | Path, indices: Sequence[int] | Indices, backend: Bac
     The first call on a file reads through it once. Later calls seek.
 
     Args:
-        path: The video file.
+        path: The video file, or a folder of numbered frames.
         indices: Frame numbers, in any order and with any repeats. Negative ones count from the end.
         backend: The decoder. decord refuses the files on which it is not exact.
     """
@@ -58,7 +58,8 @@ def pictures(
     if not places:
         return
     wanted = sorted(places)
-    decode = av_backend.decode if backend == "av" else decord_backend.decode
+    decoder = av_backend if backend == "av" else decord_backend
+    decode = decoder.decode if info.has_clock else frame_folder.decode
     for index, picture in zip(wanted, decode(path, info, np.array(wanted)), strict=True):
         yield places[index], picture
 

@@ -1,7 +1,9 @@
 """Which frames make up a clip."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
+from statistics import median_low
 
 import numpy as np
 
@@ -49,7 +51,7 @@ class ClipSettings:
 
 def timeline(info: VideoInfo, fps: float | None, start: float = 0.0, end: float = math.inf) -> Indices:
     """The frame at each step of the part of a video from `start` up to `end` seconds; empty if there is none."""
-    if fps is None and start == 0 and end == math.inf:
+    if not info.has_clock or (fps is None and start == 0 and end == math.inf):
         return np.arange(info.frames)
     # Containers round timestamps, Matroska to the millisecond. This keeps a frame on the side it was meant to be.
     times = info.times() + min(1e-3, 0.25 / info.fps)
@@ -60,6 +62,12 @@ def timeline(info: VideoInfo, fps: float | None, start: float = 0.0, end: float 
     steps = max(1, round((times[-1] - times[0] + 1 / info.fps) * fps))
     midpoints = (times[1:] + times[:-1]) / 2
     return first + np.searchsorted(midpoints, times[0] + np.arange(steps) / fps)
+
+
+def usual_rate(infos: Iterable[VideoInfo]) -> float | None:
+    """The median frame rate of the videos that have one."""
+    rates = [rate for info in infos if info.has_clock and 0 < (rate := round(info.fps, 3)) <= MAX_FPS]
+    return median_low(rates) if rates else None
 
 
 def training_steps(length: int, clip: ClipSettings, next_clip_gap: int | None, rng: np.random.Generator) -> Indices:

@@ -5,8 +5,8 @@ from PIL import Image
 
 from prednext_lightning import CIFAR10, ImageFolder
 from prednext_lightning.data import ClipRequest, ImageAugmentation
-from prednext_lightning.data.image_files import read_image
 from prednext_lightning.errors import InputError
+from prednext_lightning.video.image_files import read_image
 from tests.images import CIFAR_CLASSES, picture, write_cifar, write_images
 
 PLAIN = ImageAugmentation(flip=0, trivial_augment=False, erase=0, mixup=0, cutmix=0)

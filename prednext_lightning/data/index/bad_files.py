@@ -48,6 +48,17 @@ def judge_split(table: Table, split: Split, share_allowed: float, root: Path) ->
         log.warning("%s Going on without them.", finding)
 
 
+def judge_losses(table: Table, split: Split, unscored: set[int], share_allowed: float) -> None:
+    """Stop a test once the files that failed on the way take a split past the limit that held before it."""
+    lost = len(table.left_out) + len(unscored)
+    if unscored and lost > share_allowed * table.listed:
+        raise InputError(
+            f"{lost} of the {table.listed} {split} {table.medium.plural} are lost, too many for a score. These "
+            f"failed during the test: {first_names([table.path(index) for index in sorted(unscored)])}. Fetch them "
+            "again, or pass --data.skip_bad_files true to score the rest."
+        )
+
+
 def refuse_what_decord_cannot_read(table: VideoTable) -> None:
     """These files are good, so leaving them out would change the data set for no reason but the backend."""
     obstacles = ((index, decord_backend.obstacle(table.info(index))) for index in range(len(table)))

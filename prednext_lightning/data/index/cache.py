@@ -26,7 +26,7 @@ from prednext_lightning.errors import InputError, VideoError
 from prednext_lightning.files import replacing
 from prednext_lightning.video.container import reading
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _SAVE_EVERY_SECONDS = 60
 _FILES_WORTH_A_POOL = 16
 # A record is the file's signature (size, modification time), its content id, and then what probing found.
@@ -64,7 +64,7 @@ def repeated_contents(root: Path, paths: Iterable[str], medium: Medium) -> dict[
     if suspects := [path for path, size in sizes.items() if size and counts[size] > 1]:
         records = _load(cache_file(root, medium))
     for path in suspects:
-        with suppress(OSError):  # Indexing names it.
+        with suppress(OSError, VideoError):  # Indexing names it.
             is_indexed = records.get(path, b"").startswith(signatures[path])
             contents[path] = _split(records[path])[0] if is_indexed else content_id(path)
     return contents

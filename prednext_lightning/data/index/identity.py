@@ -5,12 +5,17 @@ import os
 from pathlib import Path
 
 from prednext_lightning.data.listing.catalogue import Entry, digest
+from prednext_lightning.video.frame_folder import frame_files
 
 _BLOCKS, _BLOCK_SIZE = 8, 16384
 
 
 def content_id(path: str | Path) -> int:
     """The digest of a file's size and of 8 blocks of 16 KiB, evenly spaced from its start to its end."""
+    if Path(path).is_dir():
+        files = frame_files(path)
+        ends_and_middle = (content_id(files[place]) for place in (0, len(files) // 2, -1))
+        return digest(":".join(map(str, (len(files), *ends_and_middle))).encode())
     with Path(path).open("rb") as file:
         size = file.seek(0, os.SEEK_END)
         parts = [size.to_bytes(8, "little")]

@@ -36,6 +36,8 @@ class Table:
     Attributes:
         labels: `[N]`.
         ids: `[N, 2]`, each entry's identities.
+        contents: `[N]`, the content id of its whole file.
+        places: `[N]`, its place among the entries.
         ranges: `[N, 2]`, its start and end in seconds.
         listed: The number of entries.
         left_out: `(path, reason)` for each entry that cannot be used.
@@ -46,17 +48,20 @@ class Table:
     def __init__(self, entries: Sequence[Entry], index: Index, labels: Mapping[str, int]) -> None:
         self.listed = len(entries)
         self.left_out: list[tuple[str, str]] = []
-        kept, infos, ids = [], [], []
-        for entry in entries:
+        kept, infos, ids, places = [], [], [], []
+        for place, entry in enumerate(entries):
             if reason := index.bad.get(entry.path) or self._obstacle(entry, index.found[entry.path][1]):
                 self.left_out.append((entry.path, reason))
                 continue
             content, info = index.found[entry.path]
             kept.append(entry)
+            places.append(place)
             infos.append(info)
             ids.append(entry_ids(entry, content))
         self.labels = np.array([labels.get(entry.label, -1) for entry in kept], np.int64)
         self.ids = np.array(ids, np.int64).reshape(-1, 2)
+        self.contents = np.array([index.found[entry.path][0] for entry in kept], np.int64)
+        self.places = np.array(places, np.int64)
         self.ranges = np.array([(entry.start, entry.end) for entry in kept]).reshape(-1, 2)
         self._paths = Packed.of([os.fsencode(entry.path) for entry in kept])
         self._infos = Packed.of(infos)
@@ -89,7 +94,10 @@ class VideoTable(Table):
         return Video(self.path(index), info, timeline(info, fps, *self.ranges[index]))
 
     def _obstacle(self, entry: Entry, info: bytes) -> str | None:
-        is_part = entry.start > 0 or entry.end < math.inf
-        if is_part and not len(timeline(VideoInfo.from_bytes(info), None, entry.start, entry.end)):
+        if entry.start == 0 and entry.end == math.inf:
+            return None
+        if not (video := VideoInfo.from_bytes(info)).has_clock:
+            return "a folder of frames has no times, so it can have no start or end"
+        if not len(timeline(video, None, entry.start, entry.end)):
             return f"no frame between {entry.start:g} s and {entry.end:g} s"
         return None

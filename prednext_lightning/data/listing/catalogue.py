@@ -9,6 +9,12 @@ from typing import Any, Literal, NamedTuple
 type Split = Literal["train", "val", "test"]
 type Contents = Callable[[Iterable[Entry]], Mapping[str, int]]  # the content ids of the files that may be copies
 
+SPLIT_NAMES: dict[str, Split] = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("val", "valid", "validate", "validation"), "val"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
+
 
 class Entry(NamedTuple):
     """One listed video, or one part of a video.
@@ -35,6 +41,14 @@ class Entry(NamedTuple):
         return self.recording or self.official_name or self.path
 
 
+class Row(NamedTuple):
+    """An entry of a user's own, its split, and the path from which its source may be told; "" if that was given."""
+
+    entry: Entry
+    split: Split | None
+    name: str = ""
+
+
 @dataclass(frozen=True)
 class Catalogue:
     """A data set's lists.
@@ -43,11 +57,13 @@ class Catalogue:
         classes: Class names in the order of their labels.
         splits: The entries of each split that the set has. "val" may be watched during training; "test" is scored.
         description: Plain values that tell results on this split from results on another.
+        groups: The files that a hold-out kept together.
     """
 
     classes: list[str]
     splits: dict[Split, list[Entry]]
     description: dict[str, Any] = field(default_factory=dict)
+    groups: list[list[str]] = field(default_factory=list)
 
 
 def digest(data: bytes) -> int:

@@ -1,16 +1,19 @@
 """Finding a data set's folders, lists and videos as its download or its owner left them."""
 
 import os
+import re
 import shlex
 import unicodedata
 from collections.abc import Iterator
 from pathlib import Path
 
-from prednext_lightning.data.media import VIDEOS
+from prednext_lightning.data.media import VIDEOS, Medium
 from prednext_lightning.errors import InputError
+from prednext_lightning.video.frame_folder import frames_among
 
 _UNPACKERS = {".rar": "unrar x", ".zip": "unzip", ".tar.gz": "tar -xzf", ".tgz": "tar -xzf", ".tar": "tar -xf"}
 _SYSTEM_FOLDERS = {"__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information"}
+_WORD = re.compile(r"\d+|[^\W\d_]+")
 
 
 def is_video(name: str) -> bool:
@@ -23,21 +26,45 @@ def fold(name: str) -> str:
     return unicodedata.normalize("NFC", name).casefold()
 
 
-def walk(folder: str | Path, _above: tuple[str, ...] = ()) -> Iterator[str]:
-    """Every file below `folder` that is not hidden, in sorted order. Links are followed, but not in circles."""
-    real = os.path.realpath(folder)
-    if real in _above:
-        return
-    for child in _children(folder):
-        if child.is_dir():
-            yield from walk(child.path, (*_above, real))
+def words(name: str) -> list[str]:
+    """The runs of letters and of digits in a folded name."""
+    return _WORD.findall(fold(name))
+
+
+def find(root: Path, medium: Medium) -> tuple[list[str], list[str]]:
+    """The videos or images below `root` and the other files, each in sorted order, less the hidden ones.
+
+    Folders of numbered frames are the videos where they outnumber the video files. Else they were made from those.
+    """
+    wanted: list[str] = []
+    others: list[str] = []
+    frame_folders = []
+    for path, is_folder in _walk(str(root), medium is VIDEOS, ()):
+        if is_folder:
+            frame_folders.append(path)
         else:
-            yield child.path
+            (wanted if path.lower().endswith(medium.suffixes) else others).append(path)
+    if len(frame_folders) > len(wanted):
+        folders = set(frame_folders)
+        return sorted([*folders, *(path for path in wanted if path.rpartition(".")[0] not in folders)]), others
+    return wanted, others + frame_folders
 
 
-def subfolders(folder: Path) -> list[Path]:
-    """The folders directly in `folder` that are not hidden, sorted."""
-    return [Path(child.path) for child in _children(folder) if child.is_dir()] if folder.is_dir() else []
+def _walk(folder: str, frames_too: bool, above: tuple[str, ...]) -> Iterator[tuple[str, bool]]:
+    """Each file, or in their place a folder of frames, and whether it is that. Links are followed, not in circles."""
+    real = os.path.realpath(folder)
+    if real in above:
+        return
+    children = _children(folder)
+    is_leaf = frames_too and not any(is_video(child.name) or child.is_dir() for child in children)
+    if is_leaf and frames_among(child.name for child in children):
+        yield folder, True
+        return
+    for child in children:
+        if child.is_dir():
+            yield from _walk(child.path, frames_too, (*above, real))
+        else:
+            yield child.path, False
 
 
 def files_near(folder: Path, depth: int) -> Iterator[Path]:

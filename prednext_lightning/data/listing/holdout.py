@@ -1,35 +1,37 @@
 """Keeping scored videos apart from training ones: a seeded hold-out, and a check on parts of one recording."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from prednext_lightning.data.listing.catalogue import Entry, digest
+from prednext_lightning.data.listing.sources import joined
 from prednext_lightning.errors import InputError
 
 
 @dataclass(frozen=True)
 class Holdout:
-    """The share of each class that is kept for testing, and the seed that chooses it."""
+    """The share of each class that is kept for testing, and the seed that chooses it.
+
+    Groups that were inferred may be uneven. A `balanced` draw leaves every class on both sides where it can, and
+    takes a group that holds most of a class last.
+    """
 
     share: float
     seed: int
+    balanced: bool = False
 
     def __post_init__(self) -> None:
         if not 0 <= self.share < 1:
             raise InputError(f"--data.holdout must be at least 0 and below 1, not {self.share}.")
 
     def held_out(self, entries: Sequence[Entry], contents: Mapping[str, int]) -> list[bool]:
-        """Whether each entry is kept for testing. `contents` has the content ids of the files that may be copies."""
-        groups, labels = (
-            [each.source for each in entries],
-            [each.label for each in entries],
-        )
-        joined = _joined_by_copies(groups, [each.path for each in entries], contents)
-        held = self._choose(groups, labels)
+        """Whether each entry is kept for testing. In `contents`, files that are copies have the same number."""
+        groups, labels = [each.source for each in entries], [each.label for each in entries]
+        together, held = joined_by_copies(entries, contents), self._choose(groups, labels)
         # Only where copies would be divided, since joining them changes the count and so the choice.
-        if any((group in held) != (leader in held) for group, leader in zip(groups, joined, strict=True)):
-            groups, held = joined, self._choose(joined, labels)
+        if any((group in held) != (leader in held) for group, leader in zip(groups, together, strict=True)):
+            groups, held = together, self._choose(together, labels)
         return [group in held for group in groups]
 
     def rank(self, group: str) -> int:
@@ -42,39 +44,41 @@ class Holdout:
         Groups are ranked by a hash of their name. So the choice does not depend on the order of the files or on any
         library's generator, and adding files moves few of the old ones. Groups that span classes form one more class.
         """
-        classes_of = defaultdict(set)
-        for group, label in zip(groups, labels, strict=True):
-            classes_of[group].add(label)
-        strata = defaultdict(list)
-        for group, classes in classes_of.items():
-            if "" not in classes:  # a video with no label cannot be scored
-                strata[min(classes) if len(classes) == 1 else ""].append(group)
+        sizes: dict[str, dict[str, int]] = defaultdict(dict)
+        for (group, label), size in Counter(zip(groups, labels, strict=True)).items():
+            sizes[group][label] = size
+        whole, left = Counter(labels), Counter(labels)
+
+        def place(group: str) -> tuple[bool, int]:
+            is_most = self.balanced and any(2 * size > whole[label] for label, size in sizes[group].items())
+            return is_most, self.rank(group)
+
+        def take(group: str) -> bool:
+            if self.balanced and any(size == left[label] for label, size in sizes[group].items()):
+                return False
+            left.subtract(sizes[group])
+            chosen.add(group)
+            return True
+
+        # A video with no label cannot be scored.
+        ranked = sorted((group for group in sizes if self.share and "" not in sizes[group]), key=place)
+        strata = [min(sizes[group]) if len(sizes[group]) == 1 else "" for group in ranked]
+        due = {name: min(max(round(self.share * count), 1), count - 1) for name, count in Counter(strata).items()}
         chosen: set[str] = set()
-        for members in strata.values():
-            count = min(max(round(self.share * len(members)), 1), len(members) - 1) if self.share else 0
-            members.sort(key=self.rank)
-            chosen.update(members[:count])
+        for group, stratum in zip(ranked, strata, strict=True):
+            due[stratum] -= due[stratum] > 0 and take(group)
+        for group in ranked if self.balanced else ():
+            if any(left[label] == whole[label] for label in sizes[group]):
+                take(group)
         return chosen
 
 
-def _joined_by_copies(groups: Sequence[str], paths: Sequence[str], contents: Mapping[str, int]) -> list[str]:
-    """Each file's group, once groups that hold copies of one another have all taken the first of their names."""
-    leaders = {group: group for group in groups}
-
-    def leader(group: str) -> str:
-        while leaders[group] != group:
-            leaders[group] = group = leaders[leaders[group]]
-        return group
-
-    holders: dict[int, list[tuple[str, str]]] = {}
-    for group, path in zip(groups, paths, strict=True):
-        if path in contents:
-            holders.setdefault(contents[path], []).append((path, group))
-    for files in holders.values():
-        if len({path for path, _ in files}) > 1:  # The parts of one file stay in the groups that they were given.
-            first, *others = sorted({leader(group) for _, group in files})
-            leaders |= dict.fromkeys(others, first)
-    return [leader(group) for group in groups]
+def joined_by_copies(entries: Sequence[Entry], contents: Mapping[str, int]) -> list[str]:
+    """Each entry's group, once groups that hold copies of one another are one."""
+    files = Counter(contents[path] for path in {each.path for each in entries} if path in contents)
+    # The parts of one file stay in the groups that they were given.
+    copied = {path: content for path, content in contents.items() if files[content] > 1}
+    return joined([each.source for each in entries], (copied.get(each.path) for each in entries))
 
 
 def refuse_overlaps(trained: Sequence[Entry], scored: Sequence[Entry]) -> None:

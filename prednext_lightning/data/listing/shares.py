@@ -28,7 +28,7 @@ class Shares:
         splits, noted = dict(catalogue.splits), dict(catalogue.description)
         if self.tuning:
             train = splits.get("train", [])
-            held = Holdout(self.tuning, self.seed).held_out(train, contents_of(train))
+            held = Holdout(self.tuning, self.seed, bool(noted.get("grouped"))).held_out(train, contents_of(train))
             if not any(held):
                 raise InputError("--data.tuning_share needs a class with two labelled training recordings or more.")
             scored = list(compress(train, held))

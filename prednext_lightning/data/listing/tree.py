@@ -1,45 +1,37 @@
-"""From a tree of folders, or a CSV file's rows, to splits and classes."""
+"""From a tree of folders to splits and classes."""
 
 import logging
 import os
+import re
 import unicodedata
 from collections import defaultdict
-from itertools import compress
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
-from prednext_lightning.data.listing.catalogue import Catalogue, Contents, Entry, Split
-from prednext_lightning.data.listing.files import fold, subfolders, unpacking_advice, walk
-from prednext_lightning.data.listing.holdout import Holdout, refuse_overlaps
-from prednext_lightning.data.listing.video_csv import SPLIT_NAMES, Row
+from prednext_lightning.data.listing.catalogue import SPLIT_NAMES, Entry, Row, Split
+from prednext_lightning.data.listing.files import find, unpacking_advice, words
 from prednext_lightning.data.media import Medium
 from prednext_lightning.errors import InputError, first_names
 
 log = logging.getLogger(__name__)
 
+_FILLER = "sets?|data|dataset|splits?|videos?|vids?|clips?|frames|images?|imgs?|files"
+_SPLIT_WORD = re.compile(rf"(?:{_FILLER})?({'|'.join(SPLIT_NAMES)})(?:{_FILLER})?")
 
-def catalogue_of(rows: list[Row], holdout: Holdout, root: Path, medium: Medium, contents_of: Contents) -> Catalogue:
-    """Use the splits that the rows give; where they give none, hold some labelled files out."""
-    splits: dict[Split, list[Entry]] = defaultdict(list)
-    description: dict[str, Any] = {}
-    for row in rows:
-        splits[row.split or "train"].append(row.entry)
-    if set(splits) == {"train"}:
-        splits, description = _hold_out(rows, holdout, root, medium, contents_of)
-    elif "val" in splits and not any(entry.label for entry in splits.get("test", [])):
-        splits["test"], description = splits["val"], {"tested_on": "val"}
-    if description.get("tested_on") != "all":
-        refuse_overlaps(splits.get("train", []), [*splits.get("val", []), *splits.get("test", [])])
-    named_by = splits["train"] if "train" in splits else [row.entry for row in rows]
-    return Catalogue(sorted({entry.label for entry in named_by} - {""}), dict(splits), description)
+type Folder = tuple[str, ...]  # its path below the root
+
+
+class _Place(NamedTuple):
+    """A folder's path, cut at the folder that names its split."""
+
+    above: Folder
+    split: Split
+    below: Folder
 
 
 def list_files(root: Path, medium: Medium, cure: str) -> list[str]:
     """The videos or images below a folder, in sorted order. Other files are named in a notice."""
-    wanted: list[str] = []
-    others: list[str] = []
-    for path in walk(root):
-        (wanted if path.lower().endswith(medium.suffixes) else others).append(path)
+    wanted, others = find(root, medium)
     if not wanted:
         raise InputError(f"There are no {medium.plural} under {root}. {cure}{unpacking_advice(root)}")
     if others:
@@ -49,45 +41,69 @@ def list_files(root: Path, medium: Medium, cure: str) -> list[str]:
 
 def read_tree(root: Path, medium: Medium, layout: str) -> list[Row]:
     """Each file with the split and the class that its folders name."""
-    files = list_files(root, medium, f"Point --data.root at {layout}.")
-    folders = {f"{folder}{os.sep}": SPLIT_NAMES.get(fold(folder.name)) for folder in subfolders(root)}
-    split_folders = {folder: split for folder, split in folders.items() if split}
-    if "train" not in split_folders.values() and len(split_folders) < len(folders):
-        split_folders = {}  # a class that happens to be called "test"
-    if not split_folders:
-        return _label_by_folder(files, str(root).rstrip(os.sep) + os.sep, None)
-    if outside := [path for path in files if not path.startswith(tuple(split_folders))]:
+    start, files = len(str(root).rstrip(os.sep)) + 1, []
+    for path in list_files(root, medium, f"Point --data.root at {layout}."):
+        *folders, name = unicodedata.normalize("NFC", path[start:]).split(os.sep)  # noqa: PTH206 (a Path is slow)
+        files.append((path, tuple(folders), name))
+    meanings = _meanings(root, {folder for _, folder, _ in files})
+    if outside := [path for path, folder, _ in files if folder not in meanings]:
         log.warning("Left out, as they are in none of train/, val/ and test/: %s", first_names(outside))
-    return [
-        row
-        for folder, split in split_folders.items()
-        for row in _label_by_folder([path for path in files if path.startswith(folder)], folder, split)
-    ]
+    rows = []
+    for path, folder, file in files:
+        if folder in meanings:
+            split, label, below = meanings[folder]
+            name = "/".join((*below, file))
+            rows.append(Row(Entry(path, label, recording=name), split, name))
+    return rows
 
 
-def _label_by_folder(files: list[str], folder: str, split: Split | None) -> list[Row]:
-    """A file's class is the first folder below `folder`. Outside a split, one folder alone is no class."""
-    names = [unicodedata.normalize("NFC", path[len(folder) :]).replace(os.sep, "/") for path in files]
-    labels = [name.partition("/")[0] if "/" in name else "" for name in names]
-    if split is None and len(set(labels) - {""}) < 2:
-        labels = [""] * len(names)
-    return [
-        Row(Entry(path, label, recording=name), split) for path, label, name in zip(files, labels, names, strict=True)
-    ]
-
-
-def _hold_out(
-    rows: list[Row], holdout: Holdout, root: Path, medium: Medium, contents_of: Contents
-) -> tuple[dict[Split, list[Entry]], dict[str, Any]]:
-    entries = [row.entry for row in rows]
-    if not any(entry.label for entry in entries) or not holdout.share:
-        # Embedding and labelling read the test split. A score on these is refused as one on training videos.
-        return {"train": entries, "test": entries}, {"tested_on": "all"}
-    held = holdout.held_out(entries, contents_of(entries))
-    train, test = list(compress(entries, (not each for each in held))), list(compress(entries, held))
-    log.info(
-        "%s has no test split, so %d of its %d %s are held out as one (--data.holdout 0 trains on all).",
-        *(root, len(test), len(rows), medium.plural),
+def _meanings(root: Path, folders: set[Folder]) -> dict[Folder, tuple[Split | None, str, Folder]]:
+    """Each used folder's split and class, and its path without the split."""
+    places = _places(folders)
+    if not places:  # One folder alone is no class.
+        has_classes = len({folder[0] for folder in folders if folder}) > 1
+        return {folder: (None, folder[0] if folder and has_classes else "", folder) for folder in folders}
+    others = {folder for folder in folders - places.keys() if folder}
+    aboves, splits = {place.above for place in places.values()}, {place.split for place in places.values()}
+    inner = {place.below[0] for place in places.values() if place.below}
+    if len(aboves) > 1:  # <class>/train/
+        if not others and not inner and len({above[:-1] for above in aboves}) == 1:
+            return {folder: (place.split, place.above[-1], place.above[-1:]) for folder, place in places.items()}
+    else:
+        (above,), depth = aboves, len(min(aboves))
+        meanings: dict[Folder, tuple[Split | None, str, Folder]]
+        meanings = {folder: (split, below[0] if below else "", below) for folder, (_, split, below) in places.items()}
+        is_whole_set = "train" in splits and (len(splits) > 1 or (len(inner) > 1 and not above))
+        if not others or (is_whole_set and (inner or not above)):
+            return meanings
+        beside = {folder: folder[depth:] for folder in others if folder[:depth] == above and folder != above}
+        if "train" not in splits and len(beside) == len(others) and inner & {each[0] for each in beside.values()}:
+            return meanings | {folder: ("train", below[0], below) for folder, below in beside.items()}
+    named = sorted({"/".join(folder[: len(place.above) + 1]) + "/" for folder, place in places.items()})
+    raise InputError(
+        f"In {root}, it is unclear whether {first_names(named)} is a split, and which folders are then the classes. "
+        "Arrange the files as train/<class>/ and test/<class>/, point --data.root at one such set, or rename what "
+        "is no split."
     )
-    description = {"tested_on": "holdout", "holdout": holdout.share, "holdout_seed": holdout.seed}
-    return {"train": train, "test": test}, description
+
+
+def _places(folders: set[Folder]) -> dict[Folder, _Place]:
+    """The folders that lie in a split. Where splits are found at several depths, only the highest are."""
+    for depth in range(max(map(len, folders))):
+        names = _split_names({folder[depth] for folder in folders if len(folder) > depth})
+        if names:
+            inside = (folder for folder in folders if len(folder) > depth and folder[depth] in names)
+            return {folder: _Place(folder[:depth], names[folder[depth]], folder[depth + 1 :]) for folder in inside}
+    return {}
+
+
+def _split_names(names: set[str]) -> dict[str, Split]:
+    """Such as `train`, `test_videos`, or `ucf_train` beside `ucf_val`; but not `train_station` or `crash_test`."""
+    by_rest: dict[tuple[str, ...], dict[str, Split]] = defaultdict(dict)
+    for name in names:
+        for word in words(name):
+            if match := _SPLIT_WORD.fullmatch(word):
+                rest = tuple(each for each in words(name) if each != word and not re.fullmatch(_FILLER, each))
+                by_rest[rest][name] = SPLIT_NAMES[match[1]]
+    plain = (each for rest, each in by_rest.items() if not rest or len(set(each.values())) > 1)
+    return {name: split for each in plain for name, split in each.items()}

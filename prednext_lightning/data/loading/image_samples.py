@@ -8,12 +8,12 @@ import numpy as np
 from PIL import Image
 from torch import Tensor
 
-from prednext_lightning.data.image_files import SHAPE, read_image
 from prednext_lightning.data.index.table import Table
 from prednext_lightning.data.loading.image_augmentation import centred
 from prednext_lightning.data.loading.mixing import seeded
 from prednext_lightning.data.loading.samples import EvaluationSamples, TrainingSamples
 from prednext_lightning.data.media import IMAGES
+from prednext_lightning.video.image_files import SHAPE, read_image
 
 
 class ImageTable(Table):

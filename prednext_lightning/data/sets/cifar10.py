@@ -11,13 +11,13 @@ from numpy.typing import NDArray
 from PIL import Image
 from torchvision import datasets
 
-from prednext_lightning.data.image_files import SHAPE
 from prednext_lightning.data.images import ImageDataModule, ImageSettings
 from prednext_lightning.data.index.cache import Index
 from prednext_lightning.data.listing.catalogue import Catalogue, Entry, Split, digest
 from prednext_lightning.data.listing.files import unpacking_advice
 from prednext_lightning.data.loading.image_samples import ImageTable
 from prednext_lightning.errors import InputError
+from prednext_lightning.video.image_files import SHAPE
 
 _SPLITS: tuple[Split, ...] = ("train", "test")
 

@@ -5,17 +5,18 @@ from pathlib import Path
 from typing import Any
 
 from prednext_lightning.data.images import ImageDataModule
-from prednext_lightning.data.listing.catalogue import Catalogue
+from prednext_lightning.data.listing.catalogue import Row
 from prednext_lightning.data.listing.files import fold
 from prednext_lightning.data.listing.holdout import Holdout
 from prednext_lightning.data.listing.text import read_lines
-from prednext_lightning.data.listing.tree import catalogue_of, read_tree
+from prednext_lightning.data.listing.tree import read_tree
+from prednext_lightning.data.sets.own_files import USUAL_HOLDOUT, OwnFiles
 from prednext_lightning.errors import InputError, first_names
 
 _PUNCTUATION = " \t,;\"'/\\"  # what spreadsheets and shells put around a name
 
 
-class ImageFolder(ImageDataModule):
+class ImageFolder(OwnFiles, ImageDataModule):
     """Your own images: `train/<class>/` with `val/` or `test/`, or plain `<class>/` folders. The recipe is ImageNet's.
 
     Args:
@@ -31,7 +32,7 @@ class ImageFolder(ImageDataModule):
         self,
         root: str | Path,
         class_list: str | Path | None = None,
-        holdout: float = 0.2,
+        holdout: float = USUAL_HOLDOUT,
         holdout_seed: int = 0,
         **options: Any,
     ) -> None:
@@ -39,13 +40,20 @@ class ImageFolder(ImageDataModule):
         self.class_list = None if class_list is None else Path(class_list).expanduser().absolute()
         self.holdout = Holdout(holdout, holdout_seed)
 
-    def read_catalogue(self) -> Catalogue:
+    def read_rows(self, literal: bool) -> list[Row]:
         lines = None if self.class_list is None else read_lines(self.class_list)
         rows = read_tree(self.root, self.medium, self.layout)
+        scored = [row.entry for row in rows if row.split in ("val", "test")]
+        if scored and not any(entry.label for entry in scored):
+            raise InputError(
+                f"The images of {Path(scored[0].path).parent} are in no class folders, so nothing could be scored. "
+                "Move each into a folder named after its class (ImageNet's devkit lists them), or move them out of the "
+                "root to get a hold-out."
+            )
         if lines is not None:
             wanted = self._listed_classes(lines, {row.entry.label for row in rows} - {""})
             rows = [row for row in rows if row.entry.label in wanted]
-        return catalogue_of(rows, self.holdout, self.root, self.medium, self.repeated_contents)
+        return rows
 
     def _listed_classes(self, lines: list[tuple[int, str]], folders: set[str]) -> set[str]:
         """A line holds one folder's name. A description may follow, as in `n01440764 tench`."""

@@ -5,8 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from prednext_lightning.data.listing.catalogue import Catalogue, Entry, Split
-from prednext_lightning.data.listing.files import files_near, fold, is_video, unpacking_advice, walk
+from prednext_lightning.data.listing.files import files_near, find, fold, unpacking_advice
 from prednext_lightning.data.listing.text import read_lines, read_table
+from prednext_lightning.data.media import VIDEOS
 from prednext_lightning.data.request import Recipe
 from prednext_lightning.data.videos import VideoDataModule
 from prednext_lightning.errors import InputError, first_names
@@ -14,7 +15,7 @@ from prednext_lightning.video.sampling import ClipSettings
 
 _SPLIT_NAMES: dict[Split, str] = {"train": "train", "val": "val(idate|idation)?", "test": "test"}
 _ID = re.compile(r"[\w-]{11}")
-_FILE_NAME = re.compile(rf"({_ID.pattern})(_\d+_\d+)?(\.\w+)+")
+_FILE_NAME = re.compile(rf"({_ID.pattern})(_\d+_\d+)?(\.\w+)*")
 
 
 class Kinetics(VideoDataModule):
@@ -91,9 +92,9 @@ class Kinetics(VideoDataModule):
         files: dict[str, str] = {}
         replacements: dict[str, str] = {}
         root = len(str(self.root))
-        for path in walk(self.root):
+        for path in find(self.root, VIDEOS)[0]:
             folder, _, name = path[root:].replace("\\", "/").rpartition("/")
-            if is_video(name) and (match := _FILE_NAME.fullmatch(name)):
+            if match := _FILE_NAME.fullmatch(name):
                 (replacements if "/replacement" in folder.lower() else files)[match[1]] = path
         if not files and not replacements:
             raise InputError(

@@ -4,7 +4,8 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from prednext_lightning.data.listing.catalogue import Entry
-from prednext_lightning.data.listing.files import files_near, fold, is_video, unpacking_advice, walk
+from prednext_lightning.data.listing.files import files_near, find, fold, is_video, unpacking_advice
+from prednext_lightning.data.media import VIDEOS
 from prednext_lightning.data.videos import VideoDataModule
 from prednext_lightning.errors import InputError
 
@@ -44,11 +45,17 @@ class OfficialSplits(VideoDataModule):
     def entries(self, *splits: list[tuple[str, str]]) -> list[list[Entry]]:
         """Find the file of each `(class, file name)`, whatever its letter case and its container."""
         files: dict[tuple[str, str], str] = {}
-        for path in map(Path, filter(is_video, walk(self.root))):
-            key = fold(path.parent.name), fold(path.stem)
+        for path in map(Path, find(self.root, VIDEOS)[0]):
+            # Folders of frames often ship with no class folders around them.
+            key = (fold(path.parent.name), fold(path.stem)) if is_video(path.name) else ("", fold(path.name))
             if key not in files or (path.suffix.lower() == ".avi" and not files[key].lower().endswith(".avi")):
                 files[key] = str(path)
-        if not any((fold(label), fold(Path(name).stem)) in files for split in splits for label, name in split):
+
+        def file(label: str, name: str) -> str | None:
+            stem = fold(Path(name).stem)
+            return files.get((fold(label), stem)) or files.get(("", stem))
+
+        if not any(file(label, name) for split in splits for label, name in split):
             raise InputError(
                 f"None of the listed videos is in a class folder under {self.root}. Point --data.root at "
                 f"{self.layout}.{unpacking_advice(self.root)}"
@@ -56,8 +63,7 @@ class OfficialSplits(VideoDataModule):
         videos = Path(next(iter(files.values()))).parent.parent
 
         def entry(label: str, name: str) -> Entry:
-            folder, stem = fold(label), fold(Path(name).stem)
-            path = files.get((folder, stem)) or str(videos / label / name)
+            path, stem = file(label, name) or str(videos / label / name), fold(Path(name).stem)
             return Entry(path, label, f"{self.prefix}/{stem}", recording=stem.rsplit("_", self.clip_fields)[0])
 
         return [[entry(label, name) for label, name in dict.fromkeys(split)] for split in splits]

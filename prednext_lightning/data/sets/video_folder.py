@@ -3,23 +3,24 @@
 from pathlib import Path
 from typing import Any
 
-from prednext_lightning.data.listing.catalogue import Catalogue, Entry
+from prednext_lightning.data.listing.catalogue import Entry, Row
 from prednext_lightning.data.listing.files import is_video
 from prednext_lightning.data.listing.holdout import Holdout
-from prednext_lightning.data.listing.tree import catalogue_of, read_tree
-from prednext_lightning.data.listing.video_csv import Row, read_video_csv
+from prednext_lightning.data.listing.tree import read_tree
+from prednext_lightning.data.listing.video_csv import read_video_csv
+from prednext_lightning.data.sets.own_files import USUAL_HOLDOUT, OwnFiles
 from prednext_lightning.data.videos import VideoDataModule
 
 
-class VideoFolder(VideoDataModule):
+class VideoFolder(OwnFiles, VideoDataModule):
     """Your own videos: `train/<class>/` with `val/` or `test/`, plain `<class>/` folders, any tree, or a CSV.
 
     Args:
         root: A folder of videos, one video, or a CSV file with a path column and any of label, split, group, start
             and end.
         lists: A CSV file whose paths are relative to root, if it lies elsewhere.
-        holdout: The share of each class to keep for testing, where labelled videos come with no split. With 0, all
-            videos are used for training.
+        holdout: The share of each class to keep for testing, where labelled videos come with no split. Unset, it is
+            0.2, but pretraining takes all videos of folders that are named for days, cameras or sessions.
         holdout_seed: Chooses that hold-out. It is apart from the run's seed, so that all runs share one test set.
     """
 
@@ -29,22 +30,20 @@ class VideoFolder(VideoDataModule):
         self,
         root: str | Path,
         lists: str | Path | None = None,
-        holdout: float = 0.2,
+        holdout: float | None = None,
         holdout_seed: int = 0,
         **options: Any,
     ) -> None:
         super().__init__(root, **options)
         self.lists = None if lists is None else Path(lists).expanduser().absolute()
-        self.holdout = Holdout(holdout, holdout_seed)
+        self.holdout_is_given = holdout is not None
+        self.holdout = Holdout(USUAL_HOLDOUT if holdout is None else holdout, holdout_seed)
 
-    def read_catalogue(self) -> Catalogue:
-        return catalogue_of(self._read_rows(), self.holdout, self.root, self.medium, self.repeated_contents)
-
-    def _read_rows(self) -> list[Row]:
+    def read_rows(self, literal: bool) -> list[Row]:
         if self.lists is not None:
-            return read_video_csv(self.lists, self.root)
+            return read_video_csv(self.lists, self.root, literal)
         if self.root.is_dir():
             return read_tree(self.root, self.medium, self.layout)
         if is_video(self.root.name):
             return [Row(Entry(str(self.root)), None)]
-        return read_video_csv(self.root, self.root.parent)
+        return read_video_csv(self.root, self.root.parent, literal)

@@ -111,6 +111,11 @@ SAVED_AS = {
     "short rows": CSV.replace(",,\n", "\n"),
     "clock times": CSV.replace("0.2,0.6", "00:00.2,0:00:00.6"),
     "exponents": CSV.replace("0.2,0.6", "2E-01,6e-1"),
+    "everyday names": CSV.replace("path,label,split,start,end", "File name,Class,subset,start_time,EndTime"),
+    "units": CSV.replace("split,start,end", "partition,Start (s),Stop (ms)").replace("0.6", "600"),
+    "a duration": CSV.replace("end", "duration").replace("0.6", "0.4"),
+    "a repeated header": CSV.replace("v/c", "\ufeffPath,label,split,start,end\nv/c"),
+    "totals": CSV + "Total,12\n,Sum:,3\nGesamt,12\n",
     "a row twice": CSV + "v/c.mp4,café,test,,\n",
 }
 
@@ -127,9 +132,12 @@ def test_a_csv_as_people_save_it(tmp_path, text):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("file,label\na.mp4,x", "no column named `path`"),
+        ("what,label\na.mp4,x", "no column named `path`"),
         ("path,label\n", "lists no videos"),
-        ("path,groups\na.mp4,x", "column `groups` but none named `group`"),
+        ("path,gruop\na.mp4,x", "column `gruop` but none named `group`"),
+        ("path,subject,group_id\na.mp4,x,y", "both `subject` and `group_id` could be the group"),
+        ("path,start_frame,end_frame\na.mp4,1,9", "`start_frame` counts frames"),
+        ("path,split,group\na.mp4,train,7\nb.mp4,test,7.0", "line 3: the group '7' is on the other side .* line 2"),
         ("path,label,label\na.mp4,x,y", "two columns named `label`"),
         ("path,label\na.mp4,x,y", "line 2: it has more cells"),
         ('path,label\na.mp4,"x\nb.mp4,y', "line 3: unexpected end"),
@@ -142,6 +150,7 @@ def test_a_csv_as_people_save_it(tmp_path, text):
         ("path,label,group,end\na.mp4,x,1,5\na.mp4,x,2,6", "starts at 0 s overlaps"),
         ("path,label\na.mp4,x\na.mp4,y", "line 3: a.mp4 is listed above"),
         ("path;start\na.mp4;1,234", "line 2: '1,234' is not a clear time"),
+        ("path;start;end\na.mp4;2,5;1.200", "line 2: '1.200' is not a clear time"),
         ("path,start\na.mp4,-1", "line 2: '-1' is not a clear time"),
         ("path,start,end\na.mp4,5,2", "line 2: the end, 2 s, is not after"),
         ("path,split,start,end\na.mp4,train,0,9\na.mp4,train,1,2\na.mp4,test,8,12", "starts at 8 s overlaps"),
@@ -163,6 +172,35 @@ def test_a_hold_out_never_divides_a_group_or_a_recording(tmp_path, seed):
         splits = VideoFolder(tmp_path / "videos.csv", holdout_seed=seed).catalogue().splits
         train, test = ({entry.path.rpartition("-")[0] for entry in splits[split]} for split in ("train", "test"))
         assert (len(train), len(test), train & test) == (4, 1, set())
+
+
+def test_a_csv_names_the_columns_that_it_ignores(tmp_path, caplog):
+    put(tmp_path, {"videos.csv": "path,class,label,duration,Filmed by\na.mp4,1,x,5,Kim\n"})
+    (entry,) = VideoFolder(tmp_path / "videos.csv", holdout=0).catalogue().splits["train"]
+    assert (entry.label, entry.end) == ("x", float("inf"))
+    assert "ignored: class, duration, filmed_by." in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("groups", "expected"),
+    [("7,,8,,7,", "aabbaa"), ("7,7.0,07,8,8,9", "aaabbc"), ("m 1,M_01,m2,m2,,", "aabbcd"), (",1,,2,,3", "abcdef")],
+)
+def test_groups_as_spreadsheets_save_them(tmp_path, groups, expected):
+    rows = [f"{number}.mp4,x,{group}\n" for number, group in enumerate(groups.split(","))]
+    put(tmp_path, {"videos.csv": "path,label,group_id\n" + "".join(rows)})
+    found = [each.source for each in VideoFolder(tmp_path / "videos.csv", holdout=0).catalogue().splits["train"]]
+    assert list(map(found.index, found)) == list(map(expected.index, expected))
+
+
+def test_times_with_thousands_that_are_plain(tmp_path):
+    times = ["1,250.5", "1.250,5", "1\xa0250,5", "１２５０.５", "20:50.5"]
+    put(tmp_path, {"videos.csv": "path;end\n" + "".join(f"{n}.mp4;{time}\n" for n, time in enumerate(times))})
+    assert [each.end for each in VideoFolder(tmp_path / "videos.csv").catalogue().splits["train"]] == [1250.5] * 5
+
+
+def test_a_number_is_one_class_however_it_is_spelled(tmp_path):
+    put(tmp_path, {"videos.csv": "path,label\na.mp4,1.0\nb.mp4,1\nc.mp4,01\nd.mp4,02\ne.mp4,1.5\nf.mp4,10\n"})
+    assert VideoFolder(tmp_path / "videos.csv", holdout=0).catalogue().classes == ["02", "1", "1.5", "10"]
 
 
 def test_parts_of_a_long_recording(tmp_path):

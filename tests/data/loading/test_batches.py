@@ -100,7 +100,7 @@ def test_evaluation_scores_every_video_however_short(tmp_path):
 def test_the_user_wins_over_the_checkpoint_and_that_over_the_recipe(root):
     data = ready(VideoFolder(root, size=24), "test", ClipRequest(clip={"frames": 5, "size": 99, "fps": 10}))
     assert data.clip == {"frames": 5, "stride": 2, "size": 24, "fps": 10}
-    assert ready(data).clip == {"frames": 16, "stride": 2, "size": 24, "fps": None}
+    assert ready(data).clip == {"frames": 16, "stride": 2, "size": 24, "fps": 25}
 
 
 def test_fps_at_mixed_rates(tmp_path):
@@ -108,6 +108,23 @@ def test_fps_at_mixed_rates(tmp_path):
         numbered(tmp_path / f"{rate}.mp4", rate, fps=rate, height=40, width=40)
     data = ready(VideoFolder(tmp_path, fps=10, **SMALL), "test", ClipRequest(test_clips=1))
     assert shown(batches(data, data.test_dataloader())[0]["clips"]) == [[[2, 4, 6]], [[6, 12, 18]]]
+
+
+def test_mixed_rates_give_clips_of_one_duration_unless_a_checkpoint_counted_frames(tmp_path):
+    for rate in (15, 60):
+        numbered(tmp_path / f"{rate}.mp4", rate, fps=rate, height=40, width=40)
+    for clip, strides in (None, [2, 8]), ({"fps": 30}, [1, 4]), ({"fps": None}, [2, 2]):
+        data = ready(VideoFolder(tmp_path, **SMALL), "test", ClipRequest(test_clips=1, clip=clip))
+        clips = np.array(shown(batches(data, data.test_dataloader())[0]["clips"]))
+        assert np.diff(clips)[:, 0].tolist() == [[stride] * 2 for stride in strides]
+
+
+def test_a_test_that_loses_too_many_videos_on_the_way_is_stopped(root):
+    data, lenient = (ready(VideoFolder(root, skip_bad_files=skip, **SMALL), "test") for skip in (False, True))
+    spoil(root / TEST[1])
+    with pytest.raises(InputError, match=r"1 of the 5 test videos are lost.*a/1\.mp4.*skip_bad_files"):
+        batches(data, data.test_dataloader())
+    assert sum(batch["scored"].sum() for batch in batches(lenient, lenient.test_dataloader())) == 4
 
 
 def test_bad_files_are_named_before_training(root, caplog):
@@ -238,7 +255,7 @@ def test_a_validation_folder_is_watched_only_by_a_model_with_labels(root):
 def run_rank(rank, root, out):
     torch.set_num_threads(1)  # OpenMP's threads do not survive the fork
     torch.distributed.init_process_group("gloo", (out / "store").as_uri(), timedelta(seconds=60), 2, rank)
-    data = ready(VideoFolder(root, **SMALL | {"augmentation": Augmentation()}), request=PRETRAINING)
+    data = ready(VideoFolder(root, skip_bad_files=True, **SMALL | {"augmentation": Augmentation()}), "fit", PRETRAINING)
     found = {"train": epoch(data), "test": batches(ready(data, "test"), data.test_dataloader())}
     found["summary"] = data.summary()["splits"]["test"]
     if rank == 1:
