@@ -5,11 +5,13 @@ import pytest
 import torch
 
 from prednext_lightning import Finetune, ForcedConsistency, Retrieval, VideoFolder
-from prednext_lightning.callbacks import KNN, Throughput
+from prednext_lightning.callbacks import KNN, Throughput, knn
 from prednext_lightning.data.request import ClipRequest
 from prednext_lightning.data.synthetic import write_shapes
+from prednext_lightning.metrics.neighbours import retrieve_
 from prednext_lightning.metrics.similarity import consistency_error
 from tests import toy
+from tests.data.support import put
 
 
 def logged(folder, name):
@@ -26,7 +28,7 @@ def videos(tmp_path_factory):
 def test_monitors_change_nothing_and_knn_equals_a_naive_vote(videos, tmp_path):
     watched, alone = toy.objective(prednext=True), toy.objective(prednext=True)
     toy.trainer(tmp_path / "alone", max_epochs=6).fit(alone, videos())
-    options = {"monitors": True, "callbacks": [KNN(every_n_epochs=3, k=4)], "log_every_n_steps": 3}
+    options = {"monitors": True, "callbacks": [KNN(3, k=4, on_test_videos=True)], "log_every_n_steps": 3}
     toy.trainer(tmp_path, max_epochs=6, **options).fit(watched, videos())
     toy.assert_same_state(watched.state_dict(), alone.state_dict())
     for name in ("consistency_error", "embedding_spread", "effective_rank", "clips_per_second", "peak_memory_mb"):
@@ -49,6 +51,20 @@ def test_monitors_change_nothing_and_knn_equals_a_naive_vote(videos, tmp_path):
         right += votes.index(max(votes)) == label
     assert len(logged(tmp_path, "knn_top5")) == 2
     assert logged(tmp_path, "knn_top1")[-1] == pytest.approx(right / 12)
+
+
+def test_knn_scores_no_test_video_and_samples_as_the_backbone_asks(tmp_path, monkeypatch):
+    names = [f"train/{label}/{person}_{label}{n}.mp4" for label in "ab" for person in ("kim", "lee") for n in (1, 2)]
+    root = put(tmp_path / "videos", [*names, "val/a/1.mp4"])
+    model, monitor, compared = toy.objective(), KNN(every_n_epochs=1), []
+    monkeypatch.setattr(type(model.backbone), "clip_defaults", {"frames": 2, "size": 12})
+    monkeypatch.setattr(knn, "retrieve_", lambda *args: compared.append(args) or retrieve_(*args))
+    shapes = set()
+    model.backbone.register_forward_pre_hook(lambda _, args: shapes.add((len(args[0]), args[0].shape[-1])))
+    toy.trainer(tmp_path, callbacks=[monitor]).fit(model, VideoFolder(root, batch_size=8, num_workers=0))
+    assert shapes == {(2, 12)} and len(logged(tmp_path, "knn_top1")) == 1
+    assert [len(each) for each in compared[0][:2]] == [4, 4]
+    assert len({name[8:11] for name, is_query in zip(names, monitor._is_query, strict=True) if is_query}) == 1
 
 
 def test_knn_stays_off_without_labels(videos, tmp_path):
