@@ -10,7 +10,7 @@ IS_RIGHT = -c 'import sys; sys.exit("%d.%d" % sys.version_info[:2] != "$(VERSION
 NEEDS_PYTHON = $(if $(shell $(PYTHON) $(IS_RIGHT) && echo yes),,\
 	$(error Install Python $(VERSION) (for one, with `uv python install $(VERSION)`), or name it as PYTHON=/path/to/python))
 
-.PHONY: demo test lint constraints another-python
+.PHONY: demo test gpu-check lint constraints another-python
 
 demo: $(VENV)/installed
 	$(BIN)/prednext demo
@@ -18,6 +18,10 @@ demo: $(VENV)/installed
 # Two test processes of one thread each suit the tests' tiny tensors.
 test: lint
 	OMP_NUM_THREADS=1 PREDNEXT_TEST_ALL_ROWS=1 $(BIN)/pytest -n 2 --dist loadfile
+
+# All that needs a GPU, in one file. VIDEOS is any folder of videos; unset, the benchmarks use generated ones.
+gpu-check: $(VENV)/installed-dev
+	$(BIN)/python -m benchmarks.gpu_check $(if $(VIDEOS),--videos "$(VIDEOS)")
 
 lint: $(VENV)/installed-dev
 	$(BIN)/ruff check .

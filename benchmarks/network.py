@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from benchmarks import network_setup as setup
-from prednext_lightning import PredNext, SimCLR
+from prednext_lightning import PredNext, SimSiam
 from prednext_lightning.backbones import SEWResNet
 from prednext_lightning.neurons import kernel_report
 
@@ -47,7 +47,7 @@ def timing(part: str, names: list[str], clips: Tensor, repeats: int) -> None:
     seconds = setup.median_seconds(calls, repeats)
     for name, each in seconds.items():
         ratios = (f"{seconds[peer] / each:5.2f}× {peer}" for peer in names if peer.startswith("jelly"))
-        print(f"{part:10}{setup.CONTENDERS[name]:54}{1000 * each / clips.shape[1]:8.1f} ms per clip  ", *ratios)
+        print(f"{part:10}{setup.CONTENDERS[name]:54}{1000 * each / clips.shape[1]:8.3g} ms per clip  ", *ratios)
 
 
 def memory(names: list[str], args: argparse.Namespace) -> None:
@@ -68,13 +68,23 @@ def kept(args: argparse.Namespace) -> None:
 
 
 def pretraining(args: argparse.Namespace) -> None:
-    """The paper's batch of 128, with two views and their next clips, and AdamW's state."""
-    for recompute in (False, True):
+    """SimSiam with PredNext and AdamW. With 2 clips the host sets the pace; 128 are the paper's batch."""
+    for batch, recompute, piece_size in (
+        (2, False, None),
+        (16, False, None),
+        (128, False, None),
+        (128, True, None),
+        (128, False, 32),
+    ):
+        torch.cuda.empty_cache()
+        torch.cuda.reset_peak_memory_stats()
         try:
-            result = f"{_in_new_process(_pretraining_peak, args, recompute) / 2**30:.1f} GiB reserved"
+            model = SimSiam(backbone=SEWResNet(recompute=recompute), auxiliary=PredNext(), piece_size=piece_size)
+            seconds = _pretraining_seconds(model.cuda(), args, batch)
+            result = f"{1000 * seconds:.1f} ms, {torch.cuda.max_memory_reserved() / 2**30:.1f} GiB reserved"
         except torch.OutOfMemoryError:
             result = "does not fit this GPU"
-        print(f"SimCLR with PredNext, batch 128, recompute={recompute}: {result}")
+        print(f"SimSiam with PredNext, {batch=}, {recompute=}, {piece_size=}: {result}")
 
 
 def _training_peak(name: str, args: argparse.Namespace, batch: int) -> int:
@@ -97,18 +107,19 @@ def _saved_bytes(name: str, args: argparse.Namespace, batch: int) -> int:
     return sum({each.untyped_storage().data_ptr(): each.untyped_storage().nbytes() for each in saved}.values())
 
 
-def _pretraining_peak(args: argparse.Namespace, recompute: bool) -> int:
-    model = SimCLR(backbone=SEWResNet(recompute=recompute), auxiliary=PredNext()).cuda()
-    optimizer = torch.optim.AdamW(model.parameters())
-    clips = setup.load_clips(args.videos, args.frames, 128, args.size)
+def _pretraining_seconds(model: SimSiam, args: argparse.Namespace, size: int) -> float:
+    optimizer = torch.optim.AdamW(model.parameters(), fused=True)
+    clips = setup.load_clips(args.videos, args.frames, size, args.size)
     batch = {key: [clips.cuda(), clips.flip(-1).cuda()] for key in ("views", "next_views")}
-    for _ in range(2):
+
+    def step() -> None:
         optimizer.zero_grad()
         with setup.mixed_precision(batch["views"][0]):
             loss = model.losses(batch)[0]["loss"]
         loss.backward()
         optimizer.step()
-    return torch.cuda.max_memory_reserved()
+
+    return setup.median_seconds({"step": step}, args.repeats)["step"]
 
 
 def _in_new_process(function: object, *arguments: object) -> int:

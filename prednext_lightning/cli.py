@@ -26,6 +26,7 @@ COMMANDS = {
     "export": "Write a checkpoint's backbone as safetensors.",
     "energy": "Estimate a backbone's operations and energy on your videos, layer by layer.",
     "check": "Count a data set's videos, name its bad files and draw sampled clips.",
+    "doctor": "Check this machine: versions, devices, every kernel, decoding and speed.",
 }
 _LIGHTNING_COMMANDS = ("fit", "test")
 # Lightning says these of every run, and none asks anything of the user.

@@ -34,7 +34,7 @@ class Throughput(Callback):
             self._clips += sum(view.shape[1] for view in batch.get("views", ()))
 
     def on_train_batch_end(
-        self, trainer: Trainer, pl_module: LightningModule, outputs: Any, batch: Any, batch_idx: int
+        self, trainer: Any, pl_module: LightningModule, outputs: Any, batch: Any, batch_idx: int
     ) -> None:
         self._works.append(self._lap(pl_module.device))
         if not is_logged_step(trainer, batch_idx):

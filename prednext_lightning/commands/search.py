@@ -13,6 +13,7 @@ from prednext_lightning.formats.sources import read_backbone
 from prednext_lightning.metrics.neighbours import nearest, standardise_, video_feature
 from prednext_lightning.running.inference import infer, open_files
 from prednext_lightning.tasks.retrieval import Retrieval
+from prednext_lightning.video.frame_folder import frames_among
 
 
 class Match(NamedTuple):
@@ -47,8 +48,8 @@ class Searcher:
         """The `k` nearest videos, best first. The query is among them if it was embedded too."""
         if k < 1:
             raise InputError(f"k must be at least 1, not {k}.")
-        if Path(query).is_dir():
-            raise InputError(f"The query must be one file, and {query} is a folder.")
+        if Path(query).is_dir() and not frames_among([each.name for each in Path(query).iterdir()]):
+            raise InputError(f"The query must be one video, and {query} is a folder.")
         data, width = open_files(Path(query), self._request.clip, num_workers=0), self._gallery.shape[1]
         found = infer(self._model, video_feature, width, data, self._request, **self._trainer)
         similarities, rows = nearest(standardise_(found.rows.clone(), self._centre), self._gallery, k)

@@ -16,7 +16,7 @@ from torch.utils.data import DataLoader
 from prednext_lightning import distributed, specs
 from prednext_lightning.data.index.table import Table
 from prednext_lightning.data.listing.catalogue import Split
-from prednext_lightning.data.loading.batches import evaluation_batch
+from prednext_lightning.data.loading.batches import evaluation_batch, upload
 from prednext_lightning.data.loading.order import Visit, evaluation_loader, training_loader
 from prednext_lightning.data.loading.samples import EvaluationSamples, TrainingSamples
 from prednext_lightning.data.request import (
@@ -153,6 +153,12 @@ class ClipDataModule[T: Table](SplitDataModule[T]):
         return Sample(
             batch["clips"][:, batch["scored"]].flatten(1, 2), torch.as_tensor(self.training_marks(split, chosen))
         )
+
+    def transfer_batch_to_device(self, batch: Any, device: torch.device, dataloader_idx: int) -> Any:
+        """On a GPU, the upload runs beside the step before it."""
+        if device.type == "cuda" and isinstance(batch, dict) and "pixels" in batch:
+            return upload(batch, device)
+        return super().transfer_batch_to_device(batch, device, dataloader_idx)
 
     def on_after_batch_transfer(self, batch: Any, dataloader_idx: int = 0) -> Any:
         """Make a `TrainBatch` or an `EvalBatch` from a loader's batch, on the device that holds it."""

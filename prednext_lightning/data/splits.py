@@ -119,6 +119,11 @@ class SplitDataModule[T: Table](LightningDataModule, ABC):
             split = batch["split"][0]
             bad_files.judge_losses(self.table(split), split, self._failures.unscored[split], self._share_allowed)
 
+    def state_dict(self) -> dict[str, Any]:
+        """Nothing, but no checkpoint is saved after a batch that could not be read."""
+        self._failures.confirm()
+        return {}
+
     def video_ids(self, split: Split) -> NDArray[np.int64]:
         """`[N, 2]` identities, by content and by official name. Two videos are the same if they share either."""
         return self.table(split).ids

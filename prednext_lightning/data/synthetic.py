@@ -12,6 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 from tqdm.auto import tqdm
 
+from prednext_lightning.files import replacing
+
 type Image = NDArray[np.floating]
 
 _SIZE = 48
@@ -45,8 +47,7 @@ def write_shapes(root: Path, train: int = 64, test: int = 32, seed: int = 0) -> 
 
 def write_video(path: Path, frames: NDArray[np.uint8]) -> None:
     """Encode RGB frames `[N, H, W, 3]` as H.264."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with path.open("wb") as file, av.open(file, "w", format="mp4") as container:
+    with replacing(path) as file, av.open(file, "w", format="mp4") as container:
         stream = container.add_stream("libx264", rate=25, options={"crf": "18", "preset": "ultrafast", "threads": "1"})
         stream.cctx.height, stream.cctx.width = frames.shape[1:3]
         for frame in frames:

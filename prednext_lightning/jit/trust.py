@@ -28,13 +28,16 @@ class Disagreement(Exception):
     """A kernel's result is not its reference's."""
 
 
-@torch.compiler.assume_constant_result
 def why_untrusted(check: str, device: torch.device, dtype: torch.dtype, *variant: bool) -> str | None:
     """Why the kernels that `check` tries may not be used, or None.
 
     `check` names one of our functions, as "module:function", that takes the other arguments and raises on a fault.
     """
     return _verdict(check, device, dtype, variant)
+
+
+# What `torch.compiler.assume_constant_result` does, which would load the compiler and Triton on import.
+vars(why_untrusted)["_dynamo_marked_constant"] = True
 
 
 def run_check(check: str, device: torch.device, dtype: torch.dtype, *variant: bool) -> str | None:
@@ -46,8 +49,8 @@ def run_check(check: str, device: torch.device, dtype: torch.dtype, *variant: bo
     if isinstance(error, torch.OutOfMemoryError):
         raise error
     if error is None or isinstance(error, Disagreement):
-        return error and str(error)
-    return f"failed to build or run ({type(error).__name__}: {str(error).strip().rpartition(chr(10))[2]})"
+        return str(error) if error else None
+    return f"failed to build or run ({type(error).__name__}: {str(error).strip().rpartition('\n')[2]})"
 
 
 def require_agreement(found: Mapping[str, Tensor], expected: Mapping[str, Tensor], dtype: torch.dtype) -> None:

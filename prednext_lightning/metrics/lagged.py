@@ -36,6 +36,9 @@ class Lagged:
         copied.synchronize()
         return [(values.tolist(), label)]
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {"_pending": None}  # An event cannot be copied.
+
 
 class Agreement:
     """The greatest of the ranks' flags. Every rank learns it at the same step: on several GPUs, the next one."""
@@ -51,6 +54,6 @@ class Agreement:
         arrived = self._lagged.push(everyone.amax(dim=0)) + (self._lagged.drain() if now else [])
         return arrived[-1][0] if arrived else [0] * len(flags)
 
-    def forget(self) -> None:
-        """Drop the flags that are on their way."""
-        self._lagged.drain()
+    def outstanding(self) -> list[int]:
+        """Wait for the flags that are still on their way, if any are."""
+        return [flag for flags, _ in self._lagged.drain() for flag in flags]

@@ -7,17 +7,19 @@ import torch
 from torch import Tensor, nn
 
 from prednext_lightning.neurons.norm import BatchNorm
+from prednext_lightning.neurons.unit import is_hooked
 
 _TORCH_LAYERS = {nn.Conv2d, nn.Linear, nn.ReLU, nn.Sequential, nn.ModuleList}
-_OURS = ("neurons.layers", "neurons.norm", "backbones.resnet", "pretrain.heads")
+_OURS = {"neurons.layers", "neurons.norm", "backbones.resnet", "pretrain.heads"}
 
 
 def can_join(modules: Sequence[nn.Module], batches: Sequence[Tensor]) -> bool:
-    """Whether the batches have one shape, and only our BatchNorm could mix their samples."""
+    """Whether the batches have one shape, only our BatchNorm could mix their samples, and no hook would notice."""
     if len(batches) < 2 or any(each.shape != batches[0].shape or each.stride(0) == 0 for each in batches):
         return False
-    kinds = {type(part) for module in modules for part in module.modules()} - _TORCH_LAYERS
-    return all(kind.__module__.removeprefix("prednext_lightning.") in _OURS for kind in kinds)
+    parts = [part for module in modules for part in module.modules()]
+    sources = {kind.__module__.removeprefix("prednext_lightning.") for kind in set(map(type, parts)) - _TORCH_LAYERS}
+    return sources <= _OURS and not any(map(is_hooked, parts))
 
 
 @contextmanager

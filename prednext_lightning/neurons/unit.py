@@ -127,7 +127,7 @@ def _fused(
         after=None if after is None else _last(after.values).to(y.dtype),
     )  # fmt: skip
     for observer in neuron._forward_hooks.values():
-        spikes = unpooled if pool else compact if after is None else compact - after.compact
+        spikes = unpooled if pool else compact if after is None or after.compact is None else compact - after.compact
         observer(neuron, (), spikes.movedim(-1, 2))
     return Activation(values.movedim(-1, 2), compact)
 

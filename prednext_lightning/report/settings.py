@@ -23,6 +23,8 @@ def training_settings(training: dict[str, Any]) -> Settings:
 
 def scoring_settings(results: dict[str, Any]) -> Settings:
     """From a `results.json`."""
+    if results.get("seen_videos", 0) is None:  # Outside weights, which the papers do not check either.
+        results = results | {"seen_videos": 0}
     data = {key: value for key, value in results.get("data", {}).items() if key != "splits"}
     return _flat({key: results[key] for key in _TEST_KEYS if key in results} | {"data": data | results.get("clip", {})})
 

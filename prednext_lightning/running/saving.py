@@ -126,7 +126,7 @@ class LastCheckpoint(Checkpoint):
         trainer.save_checkpoint(Path(trainer.default_root_dir) / LAST, weights_only=False)
         self._saved_at = time.monotonic()
         self._saved_step = trainer.global_step
-        self._agreement.forget()  # They would ask for this save again. A signal is shared anew.
+        self._agreement.outstanding()  # They would ask for this save again. A signal is shared anew.
 
     def _stop(self, trainer: Trainer) -> None:
         name = signal.Signals(self._stop_for).name

@@ -94,5 +94,5 @@ class Retrieval(Task):
         if variances and not self.provenance.history and all((each == 1).all() for each in variances):
             raise InputError(
                 "This backbone's BatchNorm has seen no data, so its score would be far too low. Give "
-                "--model.pretrained. For a baseline of random weights, first pretrain for 40 steps with --model.lr 0."
+                "--model.pretrained. For a baseline of random weights, pretrain for a few steps with --model.lr 0."
             )

@@ -25,7 +25,7 @@ def test_a_test_converts_on_the_training_videos_and_says_how(relu, shapes, tmp_p
     prednext("test", *model, *folder_data(shapes), *CLIP, out=tmp_path)
     found = results(tmp_path)
     converted = found["history"][0]["converted"]
-    assert (found["levels"], found["seen_videos"], converted["levels"], converted["clips"]) == (3, 0, 3, 24)
+    assert (found["levels"], found["seen_videos"], converted["levels"], converted["clips"]) == (3, None, 3, 24)
     assert f"the ReLU network's is {converted['cosine']:.2f}" in caplog.text
     prednext("test", *model[:4], "--config", "relu_twin", *folder_data(shapes), *CLIP, out=tmp_path)
     assert (results(tmp_path)["levels"], results(tmp_path)["history"]) == (None, [{"weights": str(relu)}])

@@ -37,7 +37,7 @@ def naive(model, z1, z2, t1, t2):
         return 0.024 * sum((1 - value) ** 2 if i == j else 0.0051 * value**2 for (i, j), value in c.items())
     pairs = ((z1, t2), (z2, t1))
     if isinstance(model, MoCo):
-        return mean(pick(z[i], t[i], model.queue, 0.5) for z, t in pairs for i in range(n))
+        return mean(pick(z[i], t[i], model.queue.clone(), 0.5) for z, t in pairs for i in range(n))
     return mean(-cos(model.predictor(z)[i], t[i]) for z, t in pairs for i in range(n))
 
 

@@ -14,6 +14,7 @@ from prednext_lightning.data.listing.catalogue import Split
 from prednext_lightning.data.listing.files import unpacking_advice
 from prednext_lightning.data.media import VIDEOS
 from prednext_lightning.errors import InputError, first_names, printable
+from prednext_lightning.metrics.lagged import Agreement
 from prednext_lightning.video import decord_backend
 
 log = logging.getLogger(__name__)
@@ -77,6 +78,7 @@ class FailureLog:
     def __init__(self) -> None:
         self.reasons: dict[str, str] = {}
         self.unscored: dict[Split, set[int]] = defaultdict(set)
+        self._must_stop, self._limit = Agreement(), _FEWEST_FAILURES_ALLOWED
 
     def note_evaluation(self, batch: dict[str, Any]) -> None:
         """Log and count the batch's failures."""
@@ -88,12 +90,19 @@ class FailureLog:
     def note_training(self, batch: dict[str, Any], videos: int) -> None:
         """Log the batch's failures. If there have been too many on any rank, all ranks stop together."""
         self._note(batch["failed"], "another takes its place")
-        limit = max(_FEWEST_FAILURES_ALLOWED, int(_SHARE_OF_FAILURES_ALLOWED * videos))
-        must_stop = ~batch["loaded"].all() | (len(self.reasons) > limit)
-        if distributed.sum_across_ranks(must_stop.to(torch.int32)):
+        self._limit = max(_FEWEST_FAILURES_ALLOWED, int(_SHARE_OF_FAILURES_ALLOWED * videos))
+        must_stop = not batch["loaded"].all() or len(self.reasons) > self._limit
+        self._stop_on(self._must_stop.on([int(must_stop)], batch["pixels"].device))
+
+    def confirm(self) -> None:
+        """Several GPUs learn of a stop one step late, so call this before saving."""
+        self._stop_on(self._must_stop.outstanding())
+
+    def _stop_on(self, flags: list[int]) -> None:
+        if any(flags):
             names = first_names(with_reasons(self.reasons.items())) or "see the other ranks"
             raise InputError(
-                f"Too many files failed during training (over {limit}, or {ATTEMPTS} draws in a row): {names}. "
+                f"Too many files failed during training (over {self._limit}, or {ATTEMPTS} draws in a row): {names}. "
                 "Check that the data is still in place."
             )
 

@@ -17,6 +17,7 @@ import numpy as np
 from filelock import FileLock
 from tqdm import tqdm
 
+from prednext_lightning.caches import cache_folder
 from prednext_lightning.data.index.identity import content_id
 from prednext_lightning.data.index.packed import Packed
 from prednext_lightning.data.listing.catalogue import digest
@@ -87,10 +88,8 @@ def _split(record: bytes) -> tuple[int, bytes]:
 
 def cache_file(root: Path, medium: Medium) -> Path:
     """Where the index of `root` lives."""
-    user_cache = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "prednext")
-    folder = Path(os.environ.get("PREDNEXT_CACHE") or user_cache).expanduser()
     key = digest(os.fsencode(root)) % 2**64
-    return folder / f"{medium.plural}-v{FORMAT_VERSION}-{medium.reader}-{key:016x}.npz"
+    return cache_folder() / f"{medium.plural}-v{FORMAT_VERSION}-{medium.reader}-{key:016x}.npz"
 
 
 def _update(file: Path, records: dict[str, bytes], signatures: dict[str, bytes], medium: Medium) -> dict[str, str]:

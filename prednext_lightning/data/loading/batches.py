@@ -1,13 +1,29 @@
 """From a loader's uint8 batch, once it is on the device, to what a model receives."""
 
+from functools import cache
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from prednext_lightning.data.loading.mixing import mix
 from prednext_lightning.data.request import EvalBatch, TrainBatch
 from prednext_lightning.video.augmentation import Augmentation
 from prednext_lightning.video.colour import blur_, normalise, recolour
+
+_READ_BY_THE_HOST = ("loaded", "blur", "mixing_seed")
+_upload_stream = cache(torch.cuda.Stream)
+
+
+def upload(loaded: dict[str, Any], device: torch.device) -> dict[str, Any]:
+    """Copy a loader's batch to a GPU, on a stream that does not wait for the work that is queued there."""
+    tensors = {key: each for key, each in loaded.items() if isinstance(each, Tensor) and key not in _READ_BY_THE_HOST}
+    with torch.cuda.stream(copying := _upload_stream(device)):
+        tensors = {key: each.to(device, non_blocking=True) for key, each in tensors.items()}
+    (computing := torch.cuda.current_stream(device)).wait_stream(copying)
+    for each in tensors.values():
+        each.record_stream(computing)
+    return loaded | tensors
 
 
 def training_batch(loaded: dict[str, Any], frames: int, augmentation: Augmentation, classes: int) -> TrainBatch:

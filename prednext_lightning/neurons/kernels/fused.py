@@ -1,5 +1,6 @@
 """The fused operation with its gradient. It keeps only its input, and its backward pass replays the membrane."""
 
+from functools import reduce
 from typing import Any
 
 import torch
@@ -72,7 +73,9 @@ def _differentiate(ctx: Any, grad: Tensor | None, *_: None) -> tuple[Tensor | No
         # With nothing else kept, the stem's y beside its gradient would be the peak of the step. So take the sums
         # first, and then overwrite the replayed y with the gradient, an eighth of the batch at a time.
         pieces = _eighths(y.shape[1], len(table))
-        sums = torch.cat([sum(through_neuron(group, each)[1] for each in own) for group, own in enumerate(pieces)])
+        sums = torch.cat(
+            [reduce(Tensor.add, (through_neuron(group, each)[1] for each in own)) for group, own in enumerate(pieces)]
+        )
         own_sums, totals = sums.sum(0), of_all_ranks(sums)
         for group, own in enumerate(pieces):
             for clips in own:

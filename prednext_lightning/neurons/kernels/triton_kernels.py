@@ -4,8 +4,8 @@ A program works on blocks of `ROWS` by `COLUMNS`; the grid's axes are rows, chan
 Offsets are 64-bit, so a tensor may have more than 2³¹ elements. There are no atomics, so results repeat exactly.
 """
 
-# Triton reads these annotations itself, and knows none for a pointer or a block.
-# mypy: disable-error-code="no-untyped-def"
+# Triton reads these annotations itself, and knows none for a pointer, a block or a growing tuple.
+# mypy: disable-error-code="no-untyped-def, assignment, var-annotated"
 
 import triton
 import triton.language as tl
