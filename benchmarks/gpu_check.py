@@ -58,9 +58,9 @@ def main() -> None:
         alone += [f"benchmarks.neuron --videos {videos}", f"benchmarks.end_to_end --videos {videos}"]
         if torch.cuda.device_count() > 1:
             alone.append(
-                f"prednext_lightning fit --model SimSiam --model.auxiliary PredNext --data VideoFolder "
-                f"--data.root {videos} --data.batch_size 16 --data.clips_per_video 40 --trainer.devices 2 --trainer.max_steps 20 "
-                f"--trainer.default_root_dir {shlex.quote(scratch)}/ranks"
+                "prednext_lightning fit --model SimSiam --model.auxiliary PredNext --data VideoFolder "
+                f"--data.root {videos} --data.batch_size 16 --data.clips_per_video 40 --trainer.devices 2 "
+                f"--trainer.max_steps 20 --trainer.default_root_dir {shlex.quote(scratch)}/ranks"
             )
         failed = 0
         with ThreadPoolExecutor() as threads:

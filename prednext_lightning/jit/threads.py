@@ -47,6 +47,7 @@ def launch(kernel: Any, items: int, parts: int, *arguments: Any) -> None:
         if torch.get_num_threads() != threads:  # starting Numba's pool resets it
             torch.set_num_threads(threads)
         _parallel_for()(_Callback(run), parts)
+    arrays.clear()  # The callback is in a reference cycle, and would hold the tensors until the next collection.
     if len(finished) < parts:
         raise RuntimeError("A CPU kernel was interrupted, by the error that is printed above.")
 

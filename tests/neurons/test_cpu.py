@@ -1,11 +1,14 @@
 """What is particular to the CPU: threads, forks, the disk cache and Winograd's convolution."""
 
+import gc
 import os
 import shutil
 import subprocess
 import sys
+import weakref
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
@@ -29,6 +32,18 @@ def test_threads_share_the_work_and_repeat_bit_for_bit(three_threads):
     assert_fused_is_reference(layers, clips, tolerance=1e-8)
     assert_same(outcome(layers, clips), outcome(layers, clips), 0)
     assert torch.get_num_threads() == 3
+
+
+def test_threads_let_go_of_a_tensor_with_no_garbage_collection(three_threads):
+    array = np.ones((4, 50_000))
+    alive = weakref.ref(array)
+    gc.disable()
+    try:
+        LIF()(torch.from_numpy(array))
+        del array
+        assert alive() is None
+    finally:
+        gc.enable()
 
 
 class Firing(torch.utils.data.Dataset):
