@@ -71,6 +71,8 @@ class Trainer(pl.Trainer):
         for name in ("accumulate_grad_batches", "check_val_every_n_epoch"):
             if kwargs.get(name) is not None and kwargs[name] < 1:
                 raise InputError(f"{name} must be 1 or more, not {kwargs[name]}.")
+        if kwargs.get("benchmark") is None and not kwargs.get("deterministic"):
+            kwargs["benchmark"] = True  # Our batches keep their shape, so cuDNN's search is paid once.
         kwargs["callbacks"] = _callbacks(kwargs, checkpoint_minutes, monitors)
         kwargs["plugins"] = _listed(kwargs.get("plugins"))
         if not any(isinstance(plugin, CheckpointIO) for plugin in kwargs["plugins"]):

@@ -29,6 +29,7 @@ ELSEWHERE = [
     "small_video",
     "small_sequence",
     "small_collapse",
+    "motion",
 ]
 SHRUNK = ("width", "size", "batch_size", "videos", "gallery_videos", "epochs", "hidden_dim", "projection_dim", "clips")
 
@@ -85,7 +86,7 @@ def test_a_shipped_study_runs_and_departs_from_the_paper_only_where_it_is_shrunk
 
 @pytest.mark.parametrize(
     ("name", "row"),
-    [("small_video", "No pretraining"), ("small_sequence", "S-LIF"), ("small_collapse", "Same-view alone")],
+    [("motion", "From scratch"), ("small_video", "No pretraining"), ("small_sequence", "S-LIF"), ("small_collapse", "Same-view alone")],
 )
 def test_a_small_study_runs(name, row, roots, tmp_path, monkeypatch):
     monkeypatch.setenv("PREDNEXT_KERNELS", "reference")
