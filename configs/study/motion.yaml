@@ -1,5 +1,5 @@
 # What a binary network learns from frame differences alone, with no outside weights: from labels, from pretraining, and
-# from both. Made for 19 classes of UCF101. docs/learning.md has the results.
+# from both. Made for 19 classes of UCF101. Its settings are not tuned, and it has not been run at this size.
 seeds: [0, 1, 2]
 data:
   ucf101: --data UCF101

@@ -86,7 +86,12 @@ def test_a_shipped_study_runs_and_departs_from_the_paper_only_where_it_is_shrunk
 
 @pytest.mark.parametrize(
     ("name", "row"),
-    [("motion", "From scratch"), ("small_video", "No pretraining"), ("small_sequence", "S-LIF"), ("small_collapse", "Same-view alone")],
+    [
+        ("motion", "From scratch"),
+        ("small_video", "No pretraining"),
+        ("small_sequence", "S-LIF"),
+        ("small_collapse", "Same-view alone"),
+    ],
 )
 def test_a_small_study_runs(name, row, roots, tmp_path, monkeypatch):
     monkeypatch.setenv("PREDNEXT_KERNELS", "reference")

@@ -224,7 +224,8 @@ def test_whatever_is_compiled_trains_resumes_and_is_saved_under_plain_keys(part,
             )
     assert bool(compiled.graphs) == (part == "block")
     ours, expected = (Checkpoint.read(tmp_path / name / LAST) for name in ("compiled", "plain"))
-    toy.assert_same_state(ours.weights, expected.weights)
+    # A compiled part takes the views in turn and not side by side, so its sums round differently.
+    toy.assert_same_state(ours.weights, expected.weights, rtol=1e-5, atol=1e-7)
     assert (ours.model, ours.backbone) == (expected.model, expected.backbone)
 
 

@@ -15,6 +15,8 @@ TAKES_HALF = True
 _BLOCK = 1024  # 16 bytes of half precision for each thread
 _BACKWARD_BLOCK, _LONGEST_CHUNK = 256, 8  # a chunk of time steps must fit a thread's registers
 _COLUMNS = 64
+# Given no limit, the assembler spills a few registers to fit one more program on a multiprocessor.
+_MOMENTS_REGISTERS, _BACKWARD_REGISTERS = 96, 168
 # Several times what a multiprocessor holds at once, so that it does not matter how many that is.
 _PROGRAMS_PER_PROCESSOR = 16
 
@@ -23,7 +25,7 @@ def moments(y: Tensor, groups: int) -> Tensor:
     grid, block = _plan(y, len(y), groups, 2 * _BLOCK)
     grid = _just_enough(y, grid[0] * len(y), *grid[1:], _PROGRAMS_PER_PROCESSOR // 2)
     parts = y.new_empty(grid[0], groups, 3, y.shape[-1], dtype=torch.float64)
-    _launch(kernels.moments, grid, y, parts, steps=len(y), **block)
+    _launch(kernels.moments, grid, y, parts, steps=len(y), maxnreg=_MOMENTS_REGISTERS, **block)
     return parts
 
 
@@ -59,7 +61,8 @@ def backward(
     history = k.new_empty(*grid, chunks, 3, _BACKWARD_BLOCK)
     sums = k.new_empty(grid[0], len(table), 6 if learned else 2, y.shape[-1])
     tensors = grad, y, before, g, table, k, history, sums
-    _launch(kernels.backward, grid, *tensors, len(y), RULE=rule, LEARNED=learned, CHUNK=-(-len(y) // chunks), **block)
+    constants = {"RULE": rule, "LEARNED": learned, "CHUNK": -(-len(y) // chunks)}
+    _launch(kernels.backward, grid, *tensors, len(y), maxnreg=_BACKWARD_REGISTERS, **constants, **block)
     return sums.sum(0)
 
 
