@@ -13,4 +13,4 @@ jobs:
       - uses: actions/setup-python@v7
         with:
           python-version-file: .python-version
-      - run: make test CONSTRAINTS=
+      - run: PREDNEXT_TEST_ALL_ROWS=1 make test CONSTRAINTS=

@@ -43,7 +43,7 @@ vars(why_untrusted)["_dynamo_marked_constant"] = True
 def run_check(check: str, device: torch.device, dtype: torch.dtype, *variant: bool) -> str | None:
     """`why_untrusted`, with nothing remembered."""
     function = pkgutil.resolve_name(f"{_PACKAGE.name}.{check}")
-    # A new thread knows nothing of the caller's autocast, inference mode, dispatch modes and hooks.
+    # A new thread knows nothing of the caller's autocast, inference mode and dispatch modes.
     with ThreadPoolExecutor(1) as thread:
         error = thread.submit(function, device, dtype, *variant).exception()
     if isinstance(error, torch.OutOfMemoryError):

@@ -130,7 +130,8 @@ def _reference(inputs: dict[str, Tensor], rule: Any, follow: str) -> Tensor:
         )
     if rule is None:
         return x
-    spikes = _Probe(rule, inputs["coefficients"])(x + inputs.get("before", 0))
+    # Not a call of the module, which hooks on all modules would see: an operation counter would lose its place.
+    spikes = _Probe(rule, inputs["coefficients"]).forward(x + inputs.get("before", 0))
     if follow == "pool":
         return F.max_pool2d(spikes.flatten(0, 1).movedim(-1, 1), 3, 2, 1).movedim(1, -1).unflatten(0, x.shape[:2])
     return spikes + inputs.get("after", 0)

@@ -5,6 +5,7 @@ from unittest import mock
 import pytest
 import torch
 
+from prednext_lightning.backbones import SEWResNet, count_operations
 from prednext_lightning.cli import main
 from prednext_lightning.jit import trust
 from prednext_lightning.neurons import LIF
@@ -54,7 +55,14 @@ def test_a_wrong_kernel_gives_way_to_the_reference(monkeypatch, caplog, module, 
     assert "disagreed with the reference" in caplog.text
 
 
-def test_so_does_a_wrong_colour_kernel(monkeypatch, caplog):
+def test_a_check_leaves_no_mark_on_a_count_of_operations():
+    network, clips = SEWResNet(width=2), 3 * randn(3, 2, 3, 32, 32).float()
+    first = count_operations(network, clips)
+    assert first[""].accumulates > 0
+    assert first == count_operations(network, clips)
+
+
+def test_a_wrong_colour_kernel_gives_way_too(monkeypatch, caplog):
     spoil(monkeypatch, colour, "fill", 0)
     apply.reference(expected := torch.empty(2, 2, 3, 27, 27, 3), *random_batch())
     assert torch.equal(apply.recolour(*random_batch()), expected.movedim(-1, 3))
