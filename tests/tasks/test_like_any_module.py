@@ -208,6 +208,8 @@ def compiled(module):
 def test_whatever_is_compiled_trains_resumes_and_is_saved_under_plain_keys(part, tmp_path, monkeypatch):
     monkeypatch.setenv("PREDNEXT_KERNELS", "reference")
     compiled.graphs = []
+    if part != "model":  # A compiled part takes the views in turn. The plain twin must too, to round alike.
+        monkeypatch.setattr("prednext_lightning.neurons.joining._OURS", set())
 
     def make(compiles):
         torch.manual_seed(0)
@@ -224,8 +226,7 @@ def test_whatever_is_compiled_trains_resumes_and_is_saved_under_plain_keys(part,
             )
     assert bool(compiled.graphs) == (part == "block")
     ours, expected = (Checkpoint.read(tmp_path / name / LAST) for name in ("compiled", "plain"))
-    # A compiled part takes the views in turn and not side by side, so its sums round differently.
-    toy.assert_same_state(ours.weights, expected.weights, rtol=1e-5, atol=1e-7)
+    toy.assert_same_state(ours.weights, expected.weights)
     assert (ours.model, ours.backbone) == (expected.model, expected.backbone)
 
 
