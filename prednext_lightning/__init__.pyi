@@ -1,5 +1,20 @@
 from .control import TD3
-from .data import CIFAR10, HMDB51, UCF101, FromDataset, ImageFolder, ImageNet, Kinetics, MiniKinetics, VideoFolder
+from .data import (
+    CIFAR10,
+    CIFAR10DVS,
+    HMDB51,
+    NMNIST,
+    UCF101,
+    DVSGesture,
+    EventFolder,
+    FromDataset,
+    ImageFolder,
+    ImageNet,
+    Kinetics,
+    MiniKinetics,
+    NCaltech101,
+    VideoFolder,
+)
 from .formats.sources import load_backbone
 from .pretrain import (
     BYOL,
@@ -20,7 +35,8 @@ from .tasks.retrieval import Retrieval
 
 __version__: str
 __all__ = [
-    "BYOL", "CIFAR10", "HMDB51", "TD3", "UCF101", "AuxiliaryLoss", "BarlowTwins", "Distil", "Distillation", "Finetune",
-    "ForcedConsistency", "FromDataset", "ImageFolder", "ImageNet", "Kinetics", "MiniKinetics", "MoCo", "Objective",
-    "PredNext", "Retrieval", "SimCLR", "SimSiam", "Trainer", "VideoFolder", "load_backbone",
+    "BYOL", "CIFAR10", "CIFAR10DVS", "HMDB51", "NMNIST", "TD3", "UCF101", "AuxiliaryLoss", "BarlowTwins", "DVSGesture",
+    "Distil", "Distillation", "EventFolder", "Finetune", "ForcedConsistency", "FromDataset", "ImageFolder", "ImageNet",
+    "Kinetics", "MiniKinetics", "MoCo", "NCaltech101", "Objective", "PredNext", "Retrieval", "SimCLR", "SimSiam",
+    "Trainer", "VideoFolder", "load_backbone",
 ]  # fmt: skip

@@ -10,6 +10,7 @@ from prednext_lightning import specs
 from prednext_lightning.errors import InputError
 
 VIDEO_THRESHOLD = 0.5
+_RGB = 3
 MEAN, STD = 0.45, 0.225  # what normalises the frames that a backbone gets
 
 
@@ -19,11 +20,34 @@ class Backbone(specs.Recorded):
     clip_defaults: ClassVar[Mapping[str, Any]] = {}  # in place of a data set's recipe
     neuron_defaults: ClassVar[Mapping[str, Any]] = {}  # in place of a neuron's signature
     out_features: int
+    in_channels: int
+    _channels_are_open = False
     _built_layers: Mapping[str, type] = {}
 
     def new_head(self, classes: int) -> nn.Module:
         """What `Finetune` puts on the features."""
         return nn.Linear(self.out_features, classes)
+
+    def settle_channels(self, channels: int) -> bool:
+        """Take frames of this many channels, if the constructor left that open. Returns whether the weights changed."""
+        if not self._channels_are_open or channels > _RGB:
+            return False
+        self._channels_are_open = False
+        specs.revise(self, in_channels=channels)
+        if channels == self.in_channels:
+            return False
+        first = next(each for each in self.modules() if isinstance(each, nn.Conv2d))
+        first.in_channels, self.in_channels = first.in_channels // _RGB * channels, channels
+        first.weight.data = first.weight.data[:, : first.in_channels].clone()
+        return True
+
+    def start_channels(self, given: int | None) -> int:
+        """The channels to build the first convolution for. `settle_channels` drops any that are not needed."""
+        if given is not None and given < 1:
+            raise InputError(f"in_channels must be at least 1, not {given}.")
+        self.in_channels = max(given or _RGB, _RGB)
+        self._channels_are_open = self.in_channels == _RGB
+        return self.in_channels
 
     def note_layers(self) -> None:
         """The constructor's last call. A subclass's constructor may go on, and is run again by a checkpoint."""

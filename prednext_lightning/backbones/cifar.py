@@ -85,19 +85,28 @@ class _PlainNet(Backbone):
 
 
 class CIFAR10Net(_PlainNet):
-    """Six convolutions and a Linear layer: `[T, B, 3, 32, 32]` to `[T, B, 4 · width]`. Its head votes."""
+    """Six convolutions and a Linear layer: `[T, B, C, 32, 32]` to `[T, B, 4 · width]`. Its head votes."""
 
     clip_defaults: ClassVar[Mapping[str, Any]] = {"size": _SIDE}
 
-    def __init__(self, width: int = 128, neuron: AnyNeuron | None = None, recompute: bool = False) -> None:
+    def __init__(
+        self, width: int = 128, neuron: AnyNeuron | None = None, recompute: bool = False, in_channels: int | None = None
+    ) -> None:
         """
         Args:
             width: The channels of the first stage. The second has twice as many, and the third four times.
             neuron: A template, copied for each layer: any module over `[T, ...]`. Unset, it is LIF.
             recompute: Keep only spikes for the backward pass and run each convolution again: less memory, more time.
+            in_channels: The channels of a frame. Unset, they follow the data.
         """
-        stages = [[3, width], [width, 2 * width, 2 * width], [2 * width, *[4 * width] * 3]]
+        stages = [
+            [self.start_channels(in_channels), width],
+            [width, 2 * width, 2 * width],
+            [2 * width, *[4 * width] * 3],
+        ]
         super().__init__(stages, (3, 3), (4 * width * (_SIDE // 4) ** 2, 4 * width), neuron, recompute)
+        if in_channels is not None:
+            self.settle_channels(in_channels)
 
     @override
     def new_head(self, classes: int) -> nn.Module:
@@ -116,6 +125,7 @@ class CIFAR10NetSeq(_PlainNet):
 
     clip_defaults: ClassVar[Mapping[str, Any]] = {"size": _SIDE, "columns": True}
     neuron_defaults: ClassVar[Mapping[str, Any]] = {"reset": "soft"}
+    in_channels = 3
 
     def __init__(self, width: int = 128, neuron: AnyNeuron | None = None, recompute: bool = False) -> None:
         """
@@ -136,7 +146,7 @@ class CIFAR10NetSeq(_PlainNet):
         return self._features(x)
 
 
-def _check(network: nn.Module, clips: Tensor, shape: tuple[int, int], cure: str) -> None:
-    check_clips(clips, 3)
+def _check(network: Backbone, clips: Tensor, shape: tuple[int, int], cure: str) -> None:
+    check_clips(clips, network.in_channels)
     if clips.shape[3:] != shape:
         raise InputError(f"{type(network).__name__} takes frames of {shape}, not {tuple(clips.shape[3:])}. {cure}")

@@ -71,7 +71,7 @@ class ResNet(Backbone):
         width: int = 64,
         neuron: AnyNeuron | None = None,
         recompute: bool = False,
-        in_channels: int = 3,
+        in_channels: int | None = None,
         stem: Stem | None = None,
         input: Input = "rgb",
     ) -> None:
@@ -81,7 +81,7 @@ class ResNet(Backbone):
             width: The channels of the first stage. The features are eight times as many.
             neuron: A template, copied for each layer: any module over `[T, ...]`. Unset, it is LIF.
             recompute: Keep only spikes for the backward pass and run each convolution again: less memory, more time.
-            in_channels: The channels of a frame.
+            in_channels: The channels of a frame. Unset, they follow the data.
             stem: "standard" and "imagenet" are a 7×7 convolution and pooling, which quarter the size. "cifar" is a
                 3×3 convolution that keeps it. A neuron's unset threshold is 0.5 with the first, which is for video,
                 and 1 with the others. Unset, it follows the starting weights or the data set.
@@ -92,9 +92,9 @@ class ResNet(Backbone):
             raise InputError(f"depth must be 18 or 34, not {depth!r}.")
         if stem not in (None, "standard", "imagenet", "cifar"):
             raise InputError(f"stem must be 'standard', 'imagenet' or 'cifar', not {stem!r}.")
-        if width < 1 or in_channels < 1:
-            raise InputError(f"width and in_channels must be at least 1, not {width} and {in_channels}.")
-        self.in_channels, self.out_features, self.recompute = in_channels, 8 * width, recompute
+        if width < 1:
+            raise InputError(f"width must be at least 1, not {width}.")
+        self.out_features, self.recompute = 8 * width, recompute
         self.stem, self.input, self._random_state = stem, input, torch.get_rng_state()
         new_neuron = partial(copy_neuron, own_template(self, neuron, self.neuron_defaults), _threshold(stem))
 
@@ -103,13 +103,15 @@ class ResNet(Backbone):
             return nn.ModuleList([self.block(inputs, outputs, stride, new_neuron), *rest])
 
         blocks = BLOCKS_PER_STAGE[depth]
-        channels = input_channels(input, in_channels)
+        channels = input_channels(input, self.start_channels(in_channels))
         self.conv1 = new_conv(channels, width, 7, 2) if stem != "cifar" else new_conv(channels, width, 3, 1)
         self.bn1, self.sn1 = BatchNorm(width), new_neuron()
         self.layer1 = stage(width, width, 1, blocks[0])
         self.layer2 = stage(width, 2 * width, 2, blocks[1])
         self.layer3 = stage(2 * width, 4 * width, 2, blocks[2])
         self.layer4 = stage(4 * width, 8 * width, 2, blocks[3])
+        if in_channels is not None:
+            self.settle_channels(in_channels)
         self.note_layers()
 
     def settle_stem(self, stem: Stem) -> None:

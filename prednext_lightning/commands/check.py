@@ -4,8 +4,8 @@ import json
 from pathlib import Path
 from typing import Any
 
-from prednext_lightning.data import VideoDataModule
 from prednext_lightning.data.picture import draw_clips
+from prednext_lightning.data.recordings import RecordingDataModule
 from prednext_lightning.data.survey import SplitSurvey, Survey, survey
 from prednext_lightning.errors import first_names, printable
 from prednext_lightning.files import replacing
@@ -14,8 +14,8 @@ FORMAT_VERSION = 1
 _LINES_SHOWN = 10
 
 
-def check(data: VideoDataModule, out: Path = Path("runs/check")) -> dict[str, Any]:
-    """Count a data set's videos, name its bad files and draw sampled clips.
+def check(data: RecordingDataModule, out: Path = Path("runs/check")) -> dict[str, Any]:
+    """Count a data set's videos or event recordings, name its bad files and draw sampled clips.
 
     Args:
         data: The data set, with the options that training will use.
@@ -24,16 +24,17 @@ def check(data: VideoDataModule, out: Path = Path("runs/check")) -> dict[str, An
     Returns:
         What check.json holds.
     """
-    found = survey(data)
-    lines = [", ".join(f"{name}: {value}" for name, value in (found.description | data.clip).items()), ""]
+    found, plural = survey(data), data.medium.plural
+    settings = found.description | data.clip
+    lines = [", ".join(f"{name}: {value}" for name, value in settings.items() if value is not None), ""]
     lines += _class_table(found)
     for name, split in found.splits.items():
-        lines += ["", *_split_lines(name, split)]
+        lines += ["", *_split_lines(name, split, data)]
     if len(found.splits) > 1:
-        lines += ["", *_listing(f"{len(found.leaks)} scored videos are also training videos", found.leaks)]
+        lines += ["", *_listing(f"{len(found.leaks)} scored {plural} are also training {plural}", found.leaks)]
     if found.groups:
         sources = [(first, f"with {first_names([Path(x).name for x in others])}") for first, *others in found.groups]
-        lines += ["", *_listing(f"{len(sources)} sources have several videos, which stay on one side", sources)]
+        lines += ["", *_listing(f"{len(sources)} sources have several {plural}, which stay on one side", sources)]
 
     record = {"format_version": FORMAT_VERSION, "clip": data.clip, **found.as_plain()}
     out = Path(out)
@@ -58,11 +59,13 @@ def _class_table(found: Survey) -> list[str]:
     return [row[0].ljust(width) + "".join(cell.rjust(9) for cell in row[1:]) for row in rows]
 
 
-def _split_lines(name: str, split: SplitSurvey) -> list[str]:
-    lines = _listing(f"{name}: {len(split.bad)} of {split.listed} listed videos are missing or unreadable", split.bad)
+def _split_lines(name: str, split: SplitSurvey, data: RecordingDataModule) -> list[str]:
+    lines = _listing(
+        f"{name}: {len(split.bad)} of {split.listed} listed {data.medium.plural} are missing or unreadable", split.bad
+    )
     if split.refusal:
         lines.append(f"{name}: a run would stop here. {split.refusal}")
-    lines += _listing(f"{name}: {len(split.short)} are shorter than one clip, and are sampled evenly", split.short)
+    lines += _listing(f"{name}: {len(split.short)} are shorter than one clip, and {data.short_ones}", split.short)
     if name == "train" and split.usable:
         share = f"{split.without_next_clip} ({split.without_next_clip / split.usable:.1%})"
         lines.append(f"{name}: {share} are too short for a separate next clip, so theirs overlaps")

@@ -34,7 +34,7 @@ def embed(
         checkpoint: Any checkpoint, or exported weights, whose clip settings apply. A ReLU ResNet, such as
             timm/resnet18.tv_in1k, is converted on these videos.
         videos: A video, or a folder whose videos are all embedded. Unreadable ones are named and left out.
-            For a model that was trained on images, they are images.
+            For a model that was trained on images or on events, they are those.
         out: The file to write.
         clips: Evenly spaced clips of each video, whose features are averaged.
         batch_size: Clips in a batch, over all ranks.

@@ -23,7 +23,7 @@ def energy(
     Args:
         checkpoint: Any checkpoint, or exported weights. The clip settings are its own.
         videos: A video, or a folder of them. Each gives its middle clip.
-            For a model that was trained on images, they are images.
+            For a model that was trained on images or on events, they are those.
         out: A CSV file to write the table to as well.
         sample: The most videos to read, spread evenly over the folder.
         overwrite: Replace `out` if it exists.

@@ -38,7 +38,7 @@ def predict(
     Args:
         checkpoint: A fine-tuned checkpoint.
         videos: A video, or a folder whose videos are all labelled. Unreadable ones are named and left out.
-            For a model that was trained on images, they are images.
+            For a model that was trained on images or on events, they are those.
         out: The file to write.
         top: How many classes to list for each video.
         batch_size: Clips in a batch, over all ranks.

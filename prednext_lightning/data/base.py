@@ -1,4 +1,4 @@
-"""What the data modules of videos and of images share: clip settings, loaders and batches."""
+"""What the data modules of videos, images and events share: clip settings, loaders and batches."""
 
 from abc import abstractmethod
 from collections.abc import Mapping

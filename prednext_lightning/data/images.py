@@ -108,9 +108,6 @@ class ImageDataModule(ClipDataModule[ImageTable]):
     def still(self, split: Split, index: int, size: int) -> NDArray[np.uint8]:
         return centred(self.table(split).image(index), size).movedim(0, -1).numpy()
 
-    def summary(self) -> dict[str, Any]:
-        return super().summary() | {"medium": self.medium.plural}
-
     def _as_clips(self, images: Tensor) -> Tensor:
         """`[..., 3, H, W]` to `[T, ..., 3, H, W]` with no copy, or to the columns `[W, ..., 3, H, 1]`."""
         if self.clip["columns"]:

@@ -1,12 +1,14 @@
-"""The two kinds of file that a data set can list."""
+"""The three kinds of file that a data set can list."""
 
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any, NamedTuple
 
 import av
 from PIL import Image
 from torchvision.datasets.folder import IMG_EXTENSIONS
 
+from prednext_lightning.events import readers, recording
 from prednext_lightning.video.image_files import probe_image, read_image
 from prednext_lightning.video.probe import probe
 from prednext_lightning.video.reader import pictures
@@ -19,13 +21,13 @@ _VIDEO_SUFFIXES = (
 
 
 class Medium(NamedTuple):
-    """Videos or images.
+    """Videos, images or event recordings.
 
     Attributes:
         plural: What messages call them.
         suffixes: How their files' names end.
         probe: Checks a file, and packs what the index keeps of it.
-        look: Shrinks a few of its frames to 8 x 8 RGB cells.
+        look: Shrinks a few of its frames to 8 x 8 RGB cells. Of events it is a digest, so only equal ones look alike.
         reader: Names the decoder that the index is valid for.
     """
 
@@ -35,9 +37,22 @@ class Medium(NamedTuple):
     look: Callable[[str], bytes]
     reader: str
 
+    def has(self, name: str) -> bool:
+        """Whether a file's name ends as this medium's do."""
+        return name.lower().endswith(self.suffixes)
+
+
+def medium_of(clip: Mapping[str, Any] | None) -> Medium:
+    """What a model with these clip settings was trained on."""
+    return IMAGES if "columns" in (clip or {}) else EVENTS if "split_by" in (clip or {}) else VIDEOS
+
 
 def _probe_video(path: str) -> bytes:
     return probe(path).to_bytes()
+
+
+def _probe_events(path: str) -> bytes:
+    return recording.probe(path).to_bytes()
 
 
 def _look_of_video(path: str) -> bytes:
@@ -58,3 +73,6 @@ def _cells(image: Image.Image) -> bytes:
 _DECODER = f"avformat{av.library_versions['libavformat'][0]}"
 VIDEOS = Medium("videos", _VIDEO_SUFFIXES, _probe_video, _look_of_video, _DECODER)
 IMAGES = Medium("images", IMG_EXTENSIONS, probe_image, _look_of_image, "pillow")
+EVENTS = Medium(
+    "recordings", readers.SUFFIXES, _probe_events, partial(recording.digest_of_start, length=8 * 8 * 3), "events1"
+)

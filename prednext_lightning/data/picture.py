@@ -2,36 +2,32 @@
 
 import itertools
 from pathlib import Path
+from typing import Any
 
-import torch
 from PIL import Image, ImageDraw, ImageFont
-from torch import Tensor
 
 from prednext_lightning.data.fonts import font_for, own_font
-from prednext_lightning.data.index.table import VideoTable
+from prednext_lightning.data.index.table import Table
 from prednext_lightning.data.loading.order import Draw
-from prednext_lightning.data.loading.video_samples import TrainingClips
+from prednext_lightning.data.recordings import RecordingDataModule
 from prednext_lightning.data.request import ClipRequest
-from prednext_lightning.data.videos import VideoDataModule
-from prednext_lightning.video.colour import MEAN, STD
-from prednext_lightning.video.sampling import ClipSettings, evenly
+from prednext_lightning.video.sampling import evenly
 
 _VIDEOS, _FRAMES = 6, 5
 _TILE, _GAP, _CAPTION = 112, 16, 26
 
 
-def draw_clips(data: VideoDataModule, table: VideoTable, classes: list[str]) -> Image.Image:
+def draw_clips(data: RecordingDataModule[Any], table: Table, classes: list[str]) -> Image.Image:
     """For a few videos, a row for each of two views: frames of the clip, then frames of its next clip."""
-    clip, request = ClipSettings(**data.clip), ClipRequest(views=2, colour=True, next_clip_gap=0)
-    samples = TrainingClips(table, clip, request, data.backend, data.augmentation, 1)
+    samples, length = data.samples_of(table, ClipRequest(views=2, colour=True, next_clip_gap=0)), data.clip["frames"]
     videos = evenly(len(table), min(len(table), _VIDEOS)).tolist()
-    steps = evenly(clip.frames, min(clip.frames, _FRAMES)).tolist()
+    steps = evenly(length, min(length, _FRAMES)).tolist()
     half, block = _FRAMES * _TILE + _GAP, _CAPTION + 2 * _TILE
 
     page = Image.new("RGB", (_GAP + 2 * half, _CAPTION + len(videos) * block + _GAP), "white")
     pen = ImageDraw.Draw(page)
     for side, title in enumerate(("Clip", "Next clip")):
-        _write(pen, _GAP + side * half, 20, f"{title}: {len(steps)} of {clip.frames} frames, two views")
+        _write(pen, _GAP + side * half, 20, f"{title}: {len(steps)} of {length} frames, two views")
     for row, index in enumerate(videos):
         loaded = samples.__getitems__([Draw(index, seed=row)])
         top = _CAPTION + row * block
@@ -45,7 +41,8 @@ def draw_clips(data: VideoDataModule, table: VideoTable, classes: list[str]) -> 
             for view, frames in enumerate(views):
                 for column, step in enumerate(steps):
                     corner = _GAP + side * half + column * _TILE, top + _CAPTION + view * _TILE
-                    page.paste(_tile(frames[step, 0]), corner)
+                    tile = Image.fromarray(data.picture(frames[step, 0]))
+                    page.paste(tile.resize((_TILE - 2, _TILE - 2)), corner)
     return page
 
 
@@ -56,8 +53,3 @@ def _write(pen: ImageDraw.ImageDraw, left: float, baseline: int, text: str) -> N
         font = ImageFont.truetype(str((found or own_font()).fname), 14)
         pen.text((left, baseline), run, "black", font, anchor="ls")
         left += font.getlength(run)
-
-
-def _tile(frame: Tensor) -> Image.Image:
-    pixels = ((frame * STD + MEAN) * 255).round().clamp(0, 255).to(torch.uint8)
-    return Image.fromarray(pixels.permute(1, 2, 0).numpy()).resize((_TILE - 2, _TILE - 2))

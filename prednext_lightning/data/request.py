@@ -11,7 +11,7 @@ from torch import Tensor
 
 @dataclass(frozen=True)
 class Recipe:
-    """A data set's defaults: a dataclass of clip settings, the epochs, a ResNet's stem, and `Finetune`'s settings."""
+    """A data set's defaults: a dataclass of clip settings, the epochs, and a network's and `Finetune`'s settings."""
 
     clip: Any = None
     pretrain_epochs: int | None = None
@@ -19,6 +19,7 @@ class Recipe:
     stem: str = "standard"
     optimizer: str = "adamw"
     label_smoothing: float = 0.0
+    channels: int = 3
 
 
 @dataclass(frozen=True)
@@ -106,7 +107,7 @@ class Calibrates(Protocol):
 class TrainBatch(TypedDict):
     """This rank's share of a training batch, normalised and on the device."""
 
-    views: list[Tensor]  # each [T, B, 3, H, W]
+    views: list[Tensor]  # each [T, B, C, H, W]
     next_views: NotRequired[list[Tensor]]  # each view's next clip, augmented as that view is
     labels: Tensor  # [B], -1 where a video has none; or [B, classes], each class's share in a mixed clip
 
@@ -114,7 +115,7 @@ class TrainBatch(TypedDict):
 class EvalBatch(TypedDict):
     """Some evaluation videos, normalised and on the device."""
 
-    clips: Tensor  # [T, B, K, 3, H, W] for K clips of each of B videos; flatten(1, 2) copies nothing
+    clips: Tensor  # [T, B, K, C, H, W] for K clips of each of B videos; flatten(1, 2) copies nothing
     labels: Tensor  # [B], -1 where a video has none
     index: Tensor  # [B], each video's place in its split
     scored: Tensor  # [B] bool, False for a row that only pads the ranks or whose file failed

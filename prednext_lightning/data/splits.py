@@ -19,7 +19,7 @@ from prednext_lightning.data.index.parts import overlaps, part_marks
 from prednext_lightning.data.index.table import Table
 from prednext_lightning.data.listing.catalogue import Catalogue, Entry, Split
 from prednext_lightning.data.listing.labels import require_labels
-from prednext_lightning.data.media import Medium
+from prednext_lightning.data.media import VIDEOS, Medium
 from prednext_lightning.data.request import (
     ClipRequest,
     Past,
@@ -28,7 +28,7 @@ from prednext_lightning.errors import NAMES_SHOWN, InputError
 
 
 class SplitDataModule[T: Table](LightningDataModule, ABC):
-    """Lists, indexes and checks a data set's splits. An image counts as a video here.
+    """Lists, indexes and checks a data set's splits. An image or an event recording counts as a video here.
 
     Attributes:
         classes: After `setup`, the class names that labels index; empty if there are no labels.
@@ -150,7 +150,8 @@ class SplitDataModule[T: Table](LightningDataModule, ABC):
             left_out = [*failed, *table.left_out]
             first = with_reasons(left_out[:NAMES_SHOWN])
             splits[split] = {"listed": table.listed, "left_out": len(left_out), "first_left_out": first}
-        return {"name": type(self).__name__, **self._description, "splits": splits}
+        medium = {} if self.medium is VIDEOS else {"medium": self.medium.plural}
+        return {"name": type(self).__name__, **self._description, "splits": splits, **medium}
 
     @property
     def _share_allowed(self) -> float:

@@ -4,13 +4,10 @@ from collections import Counter
 from dataclasses import asdict, dataclass
 from typing import Any
 
-import numpy as np
-
-from prednext_lightning.data.index.table import VideoTable
+from prednext_lightning.data.index.table import Table
 from prednext_lightning.data.listing.catalogue import Split
-from prednext_lightning.data.videos import VideoDataModule
+from prednext_lightning.data.recordings import RecordingDataModule
 from prednext_lightning.errors import InputError
-from prednext_lightning.video.sampling import ClipSettings
 
 
 @dataclass(frozen=True)
@@ -35,7 +32,7 @@ class Survey:
     splits: dict[Split, SplitSurvey]
     leaks: list[tuple[str, str]]
     groups: list[list[str]]  # the files that a hold-out kept together
-    tables: dict[Split, VideoTable]
+    tables: dict[Split, Table]
 
     def as_plain(self) -> dict[str, Any]:
         """The findings as values that JSON can hold."""
@@ -49,31 +46,31 @@ class Survey:
         }
 
 
-def survey(data: VideoDataModule) -> Survey:
+def survey(data: RecordingDataModule[Any]) -> Survey:
     """Index every split. Unlike `setup`, this goes on however many files are bad."""
     catalogue = data.catalogue()
     labelled = {entry.label for entries in catalogue.splits.values() for entry in entries} - {""}
     classes = [*catalogue.classes, *sorted(labelled - set(catalogue.classes))]
     labels = {name: label for label, name in enumerate(classes)}
-    tables: dict[Split, VideoTable] = {}
+    tables: dict[Split, Table] = {}
     for split in ("train", "val", "test"):
         entries = catalogue.splits.get(split)
         # Where the validation videos, or all videos, stand in as the test split, they are not counted again.
         if entries and not any(entries is catalogue.splits[earlier] for earlier in tables):
-            tables[split] = VideoTable(data.root, entries, labels)
+            tables[split] = data.index(entries, labels)
     for table in list(tables.values())[:1]:
-        data.settle_rate(table)
+        data.settle(table)
     splits = {split: _survey_split(data, split, table, classes) for split, table in tables.items()}
     description = {"name": type(data).__name__, **catalogue.description}
     return Survey(description, classes, splits, _leaks(tables), catalogue.groups, tables)
 
 
-def _survey_split(data: VideoDataModule, split: Split, table: VideoTable, classes: list[str]) -> SplitSurvey:
-    clip, names = ClipSettings(**data.clip), [*classes, ""]
-    lengths = np.array([len(table.video(index, clip.fps).timeline) for index in range(len(table))])
+def _survey_split(data: RecordingDataModule[Any], split: Split, table: Table, classes: list[str]) -> SplitSurvey:
+    names, lengths = [*classes, ""], [data.lengths(table, index) for index in range(len(table))]
     short = [
-        (table.path(index), f"{lengths[index]} of the {clip.span} frames that a clip spans")
-        for index in np.flatnonzero(lengths < clip.span).tolist()
+        (table.path(index), f"{length} of the {span} {unit} that a clip spans")
+        for index, (length, span, _, unit) in enumerate(lengths)
+        if length < span
     ]
     try:
         data.judge(table, split)
@@ -81,11 +78,11 @@ def _survey_split(data: VideoDataModule, split: Split, table: VideoTable, classe
     except InputError as error:
         refusal = str(error)
     per_class = dict(Counter(names[label] for label in table.labels))
-    without_next_clip = int((lengths < clip.span + clip.next_clip_shift(0)).sum())
+    without_next_clip = sum(length < with_next for length, _, with_next, _ in lengths)
     return SplitSurvey(table.listed, len(table), per_class, table.left_out, short, without_next_clip, refusal)
 
 
-def _leaks(tables: dict[Split, VideoTable]) -> list[tuple[str, str]]:
+def _leaks(tables: dict[Split, Table]) -> list[tuple[str, str]]:
     if "train" not in tables:
         return []
     train = tables["train"]

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch import Tensor
 
-from prednext_lightning.data.base import ClipDataModule
 from prednext_lightning.data.index import bad_files
 from prednext_lightning.data.index.table import VideoTable
 from prednext_lightning.data.listing.catalogue import Catalogue, Entry, Split
@@ -17,10 +17,12 @@ from prednext_lightning.data.listing.shares import Shares
 from prednext_lightning.data.loading.batches import training_batch
 from prednext_lightning.data.loading.video_samples import EvaluationClips, TrainingClips
 from prednext_lightning.data.media import VIDEOS
-from prednext_lightning.data.request import Recipe, TrainBatch
-from prednext_lightning.errors import InputError, VideoError
+from prednext_lightning.data.recordings import RecordingDataModule
+from prednext_lightning.data.request import ClipRequest, Recipe, TrainBatch
+from prednext_lightning.errors import VideoError
 from prednext_lightning.video.augmentation import Augmentation, centre_crop
 from prednext_lightning.video.clips import fill_clips
+from prednext_lightning.video.colour import MEAN, STD
 from prednext_lightning.video.reader import Backend, require_backend
 from prednext_lightning.video.sampling import ClipSettings, evenly, usual_rate
 
@@ -28,7 +30,7 @@ _PAPER_AUGMENTATION = Augmentation()
 _RATES_READ = 1001
 
 
-class VideoDataModule(ClipDataModule[VideoTable]):
+class VideoDataModule(RecordingDataModule[VideoTable]):
     """Turns a data set's lists into batches of clips. A subclass only says what the lists hold.
 
     Args:
@@ -53,6 +55,7 @@ class VideoDataModule(ClipDataModule[VideoTable]):
 
     medium = VIDEOS
     recipe = Recipe(ClipSettings(frames=16, stride=2, size=128), pretrain_epochs=200, finetune_epochs=100)
+    short_ones = "are sampled evenly"
 
     def __init__(
         self,
@@ -71,23 +74,16 @@ class VideoDataModule(ClipDataModule[VideoTable]):
         label_share: float = 1.0,
         share_seed: int = 0,
     ) -> None:
-        if clips_per_video < 1:
-            raise InputError(f"--data.clips_per_video must be at least 1, not {clips_per_video}.")
         self.frames, self.stride, self.size, self.fps = frames, stride, size, fps
         self.backend = backend
-        self.clips_per_video = clips_per_video
-        self.shares = Shares(tuning_share, label_share, share_seed)
-        super().__init__(root, batch_size, num_workers, augmentation, skip_bad_files)
+        shares = Shares(tuning_share, label_share, share_seed)
+        super().__init__(root, batch_size, num_workers, augmentation, skip_bad_files, clips_per_video, shares)
 
     def catalogue(self) -> Catalogue:
         require_backend(self.backend)
-        return self.shares.of(super().catalogue(), self.copies_to_keep_together, self.request.labelled)
+        return super().catalogue()
 
-    def open_splits(self, stage: str) -> None:
-        super().open_splits(stage)
-        self.settle_rate(next(iter(self._tables.values())))
-
-    def settle_rate(self, table: VideoTable) -> None:
+    def settle(self, table: VideoTable) -> None:
         """Take the usual rate of these videos, unless the user or a checkpoint has one, or counted frames."""
         if self.official or self.fps is not None or "fps" in (self.request.clip or {}):
             return
@@ -111,15 +107,22 @@ class VideoDataModule(ClipDataModule[VideoTable]):
         if self.backend == "decord":
             bad_files.refuse_what_decord_cannot_read(table)
 
-    def training_samples(self) -> TrainingClips:
-        table, clip = self.table("train"), ClipSettings(**self.clip)
-        return TrainingClips(table, clip, self.request, self.backend, self.augmentation, self.clips_per_video)
+    def samples_of(self, table: VideoTable, request: ClipRequest) -> TrainingClips:
+        clip = ClipSettings(**self.clip)
+        return TrainingClips(table, clip, request, self.backend, self.augmentation, self.clips_per_video)
 
     def evaluation_samples(self, split: Split) -> EvaluationClips:
         return EvaluationClips(self.table(split), ClipSettings(**self.clip), self.request, self.backend, split=split)
 
     def finish_training_batch(self, loaded: dict[str, Any]) -> TrainBatch:
         return training_batch(loaded, self.clip["frames"], self.augmentation, len(self.classes))
+
+    def lengths(self, table: VideoTable, index: int) -> tuple[int, int, int, str]:
+        clip = ClipSettings(**self.clip)
+        return len(table.video(index, clip.fps).timeline), clip.span, clip.span + clip.next_clip_shift(0), "frames"
+
+    def picture(self, frame: Tensor) -> NDArray[np.uint8]:
+        return ((frame * STD + MEAN) * 255).round().clamp(0, 255).to(torch.uint8).movedim(0, -1).numpy()
 
     def still(self, split: Split, index: int, size: int) -> NDArray[np.uint8]:
         video = self.table(split).video(index, None)

@@ -51,13 +51,13 @@ def method_name(history: Sequence[Settings]) -> str:
 def with_data(task: str, step: Settings) -> str:
     """Such as "Retrieval on UCF101, split 1". A user's own files have no name to add."""
     name = step.get("data.name", "VideoFolder")
-    if name in ("VideoFolder", "ImageFolder"):
+    if name in ("VideoFolder", "ImageFolder", "EventFolder"):
         return task
     return f"{task} on {name}" + (f", split {step['data.split']}" if "data.split" in step else "")
 
 
 def medium(step: Settings) -> str:
-    """What a step's data holds: "videos" or "images"."""
+    """What a step's data holds: "videos", "images" or "recordings" of events."""
     return step.get("data.medium", "videos")
 
 

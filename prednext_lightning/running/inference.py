@@ -1,4 +1,4 @@
-"""Runs a model over a user's videos or images, on Lightning's predict loop and so on any number of ranks."""
+"""Runs a model over a user's videos, images or events, on Lightning's predict loop and so on any number of ranks."""
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 from lightning.pytorch import LightningModule
 from torch import Tensor
 
+from prednext_lightning.data.media import medium_of
 from prednext_lightning.data.request import ClipRequest, EvalBatch, Sample
-from prednext_lightning.data.sets.every_file import EveryFile, EveryImage, EveryVideo
+from prednext_lightning.data.sets.every_file import EveryFile, EveryImage, EveryRecording, EveryVideo
 from prednext_lightning.errors import InputError
 from prednext_lightning.metrics.neighbours import FeatureBank
 from prednext_lightning.running.trainer import Trainer
@@ -25,11 +26,12 @@ class Inferred(NamedTuple):
 
 
 def open_files(path: Path, clip: Mapping[str, Any] | None, **options: Any) -> EveryFile:
-    """The data module of a file or a folder: of images if a model's `clip` settings are for those, else of videos."""
+    """The data module of a file or a folder: of the medium that a model's `clip` settings are for."""
     if not Path(path).expanduser().exists():
         raise InputError(f"There is no file or folder at {path}.")
+    kinds: list[Any] = [EveryVideo, EveryImage, EveryRecording]
     try:
-        return (EveryImage if "columns" in (clip or {}) else EveryVideo)(path, **options)
+        return next(kind for kind in kinds if kind.medium is medium_of(clip))(path, **options)
     except InputError as error:
         raise InputError(str(error).replace("--data.", "--")) from None  # These commands have no such prefix.
 

@@ -2,6 +2,7 @@
 
 from prednext_lightning import specs
 from prednext_lightning.backbones.base import Backbone
+from prednext_lightning.backbones.cifar import CIFAR10Net
 from prednext_lightning.backbones.resnet import ResNet
 from prednext_lightning.data.request import Recipe
 from prednext_lightning.neurons.template import neuron_arguments
@@ -15,6 +16,8 @@ def completed(spec: specs.Spec, recipe: Recipe) -> specs.Spec:
         arguments["backbone"] = completed(backbone, recipe)
     if issubclass(cls, ResNet) and specs.takes(cls, "stem"):
         arguments["stem"] = specs.resolved(arguments, data=vars(recipe))["stem"]
+    if issubclass(cls, ResNet | CIFAR10Net) and "in_channels" in specs.signature_defaults(cls):
+        arguments["in_channels"] = arguments.get("in_channels") or recipe.channels
     if issubclass(cls, Model | Backbone) and specs.is_spec(neuron := arguments.get("neuron")):
         settings = neuron_arguments(specs.module_class(neuron), neuron.get("init_args", {}), cls.neuron_defaults)
         # SpikingJelly's nodes have a default surrogate, whose alpha the parser would hand to any other.

@@ -16,10 +16,9 @@ from prednext_lightning import specs
 from prednext_lightning.backbones import conversion
 from prednext_lightning.backbones.base import Backbone
 from prednext_lightning.backbones.conversion import Calibration
-from prednext_lightning.backbones.converted import ConvertedResNet
 from prednext_lightning.backbones.resnet import ResNet, SEWResNet
 from prednext_lightning.data.base import clip_data
-from prednext_lightning.data.media import VIDEOS
+from prednext_lightning.data.media import IMAGES, VIDEOS
 from prednext_lightning.data.request import ClipRequest, DataDescription, EvalBatch, Past, Sample
 from prednext_lightning.errors import InputError, printable
 from prednext_lightning.formats.checkpoints import Checkpoint, Provenance
@@ -69,10 +68,10 @@ class Task(Model):
 
     def prepare_for(self, data: DataDescription) -> None:
         """Build all that depends on the training data. Our data modules call it before any callback sees the model."""
-        network = specs.unwrapped(self.backbone)
-        if isinstance(network, ResNet | ConvertedResNet) and network.in_channels != data.channels:
-            raise InputError(f"The frames have {data.channels} channels. Give the ResNet in_channels={data.channels}.")
-        self._settle_stem({"stem": data.recipe.stem})
+        self._settle({"stem": data.recipe.stem, "in_channels": data.channels})
+        if (channels := vars(specs.unwrapped(self.backbone)).get("in_channels", data.channels)) != data.channels:
+            cure = "Start from weights of such data." if self.pretrained else f"Give it in_channels={data.channels}."
+            raise InputError(f"The frames have {data.channels} channels, and the backbone takes {channels}. {cure}")
         self.provenance = replace(self.provenance, clip=dict(data.clip) if data.clip else None)
 
     def calibrate(self, draw: Callable[[int], Sample]) -> None:
@@ -152,7 +151,7 @@ class Task(Model):
     @override
     def shape_like(self, checkpoint: Checkpoint, resuming: bool) -> None:
         super().shape_like(checkpoint, resuming)
-        self._settle_stem(checkpoint.backbone_spec["init_args"])
+        self._settle(checkpoint.backbone_spec["init_args"])
         # In a resume, no backbone means the default one, unless it would have come from a file that is gone.
         is_open = not self._backbone_is_given and (self._awaits_weights or not resuming)
         if is_open and specs.describe(self.backbone) != checkpoint.backbone:
@@ -171,7 +170,7 @@ class Task(Model):
         self._awaits_calibration &= not any("converted" in each for each in provenance.history)
         for training in provenance.history[-1:]:
             if backbone := training.get("model", {}).get("init_args", {}).get("backbone"):
-                self._settle_stem(backbone["init_args"])
+                self._settle(backbone["init_args"])
 
     def replace_backbone(self, backbone: nn.Module) -> None:
         """Take the backbone that a checkpoint describes, or the same one once it is converted."""
@@ -198,7 +197,7 @@ class Task(Model):
         """
         data = self.datamodule
         plural = (data.medium if data else VIDEOS).plural
-        self.results = {"seen_videos": None, **(sampling if plural == VIDEOS.plural else {})}
+        self.results = {"seen_videos": None, **(sampling if plural != IMAGES.plural else {})}
         if data is None:
             return
         known = self.provenance.trained_on.numpy()
@@ -227,13 +226,18 @@ class Task(Model):
         """The attached data module if it is one of ours, which can name its videos, classes and clips."""
         return clip_data(self.attached_trainer)
 
-    def _settle_stem(self, arguments: Mapping[str, Any]) -> None:
-        """The first to name a stem wins: the user, then saved weights, then the data."""
+    def _settle(self, arguments: Mapping[str, Any]) -> None:
+        if self._settle_backbone(arguments):
+            self.replace_backbone(self.backbone)
+
+    def _settle_backbone(self, arguments: Mapping[str, Any]) -> bool:
+        """The first to name a stem or the channels wins: the user, then saved weights, then the data."""
         if isinstance(network := specs.unwrapped(self.backbone), ResNet):
             network.settle_stem(arguments.get("stem") or "standard")
+        return isinstance(network, Backbone) and network.settle_channels(arguments.get("in_channels") or 3)
 
     def _start_from(self, source: SavedBackbone) -> None:
-        self._settle_stem(source.spec["init_args"])
+        self._settle_backbone(source.spec["init_args"])
         source.load_into(self.backbone)
         self._awaits_calibration = source.needs_calibration(self.backbone)
         self.provenance = replace(source.provenance, classes=[])

@@ -20,8 +20,8 @@ FITS = [
     "supervised mini_kinetics",
 ]
 TESTS = ["retrieval ucf101", "retrieval_10_frames hmdb51"]
-# These start ranks, make up the demo, name images or need ReLU weights, and run in the tests of those.
-ELSEWHERE = "cifar10 imagenet multi_gpu torchrun slurm shapes demo_pretrain demo_finetune accurate relu_twin"
+# These start ranks, make up the demo, name images or events, or need ReLU weights, and run in the tests of those.
+ELSEWHERE = "cifar10 imagenet multi_gpu torchrun slurm shapes demo_pretrain demo_finetune accurate relu_twin events"
 
 
 @pytest.fixture(scope="module")

@@ -19,7 +19,7 @@ def test_it_is_tested_resumed_and_fine_tuned_on_its_own_hold_out(tmp_path, monke
     root = put(put(tmp_path / "videos", NAMES), {"list.csv": "path,label,subject\n" + rows}) / source
     with monkeypatch.context() as patch:
         patch.setattr(VideoFolder, "_rows_of_an_ungrouped_draw", lambda data: data.read_rows(literal=True))
-        patch.setattr(VideoFolder, "settle_rate", lambda *_: None)
+        patch.setattr(VideoFolder, "settle", lambda *_: None)
         toy.trainer(tmp_path).fit(Finetune(SEWResNet(width=2)), VideoFolder(root, **SMALL))
     contents = torch.load(path := tmp_path / LAST)
     del contents["prednext"]["history"][0]["data"]["grouped"]

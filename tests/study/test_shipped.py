@@ -30,6 +30,8 @@ ELSEWHERE = [
     "small_sequence",
     "small_collapse",
     "motion",
+    "motion_choices",
+    "small_events",
 ]
 SHRUNK = ("width", "size", "batch_size", "videos", "gallery_videos", "epochs", "hidden_dim", "projection_dim", "clips")
 

@@ -12,7 +12,7 @@ from prednext_lightning import distributed
 from prednext_lightning.data.index.table import Table, VideoTable
 from prednext_lightning.data.listing.catalogue import Split
 from prednext_lightning.data.listing.files import unpacking_advice
-from prednext_lightning.data.media import VIDEOS
+from prednext_lightning.data.media import IMAGES
 from prednext_lightning.errors import InputError, first_names, printable
 from prednext_lightning.metrics.lagged import Agreement
 from prednext_lightning.video import decord_backend
@@ -40,7 +40,7 @@ def judge_split(table: Table, split: Split, share_allowed: float, root: Path) ->
     if bad == table.listed:
         raise InputError(f"{finding} Check --data.root.{unpacking_advice(root)}")
     if bad > share_allowed * table.listed:
-        listing = " `prednext check` lists them all." if table.medium is VIDEOS else ""
+        listing = " `prednext check` lists them all." if table.medium is not IMAGES else ""
         raise InputError(
             f"{finding}{listing} Fetch them again, or pass --data.skip_bad_files true to go "
             f"on without them.{unpacking_advice(root)}"

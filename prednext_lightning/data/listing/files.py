@@ -18,7 +18,7 @@ _WORD = re.compile(r"\d+|[^\W\d_]+")
 
 def is_video(name: str) -> bool:
     """Whether a file's name ends as a video's does."""
-    return name.lower().endswith(VIDEOS.suffixes)
+    return VIDEOS.has(name)
 
 
 def fold(name: str) -> str:
@@ -43,7 +43,7 @@ def find(root: Path, medium: Medium) -> tuple[list[str], list[str]]:
         if is_folder:
             frame_folders.append(path)
         else:
-            (wanted if path.lower().endswith(medium.suffixes) else others).append(path)
+            (wanted if medium.has(path) else others).append(path)
     if len(frame_folders) > len(wanted):
         folders = set(frame_folders)
         return sorted([*folders, *(path for path in wanted if path.rpartition(".")[0] not in folders)]), others

@@ -1,4 +1,4 @@
-"""A CSV file that lists videos: `path`, and any of `label`, `split`, `group`, `start` and `end`."""
+"""A CSV file that lists videos or event recordings: `path`, and any of `label`, `split`, `group`, `start` and `end`."""
 
 import logging
 import math
@@ -10,8 +10,9 @@ from pathlib import Path
 
 from prednext_lightning.data.listing.catalogue import SPLIT_NAMES, Entry, Row, Split
 from prednext_lightning.data.listing.csv_columns import PATH_NAMES, Column, find_columns, ignored_columns
-from prednext_lightning.data.listing.files import fold, is_video, words
+from prednext_lightning.data.listing.files import fold, words
 from prednext_lightning.data.listing.text import read_table
+from prednext_lightning.data.media import Medium
 from prednext_lightning.errors import InputError, first_names
 
 log = logging.getLogger(__name__)
@@ -26,12 +27,12 @@ _WHOLE_NUMBER = re.compile(r"\+?0*(\d+)(?:\.0*|,00?)?")
 _TOTAL = re.compile(r"((grand |sub)?totals?|sum|count)\b.*", re.IGNORECASE)
 
 
-def read_video_csv(path: Path, folder: Path, literal: bool = False) -> list[Row]:
+def read_video_csv(path: Path, folder: Path, medium: Medium, literal: bool = False) -> list[Row]:
     """The rows of `path`, whose relative paths start from `folder`.
 
     A `literal` reading knows each column by one name, and takes each label and group as it is spelled.
     """
-    columns, lines = _read_lines(path, folder, literal)
+    columns, lines = _read_lines(path, folder, medium, literal)
     if not literal:
         _unify_numbered_labels(lines)
         _unify_groups(path, lines)
@@ -62,11 +63,11 @@ def read_video_csv(path: Path, folder: Path, literal: bool = False) -> list[Row]
         except InputError as error:
             raise InputError(f"{path}, line {number}: {error}.") from None
     if not rows:
-        raise InputError(f"{path} lists no videos.")
+        raise InputError(f"{path} lists no {medium.plural}.")
     return list(rows.values())
 
 
-def _read_lines(path: Path, folder: Path, literal: bool) -> tuple[dict[str, Column], Lines]:
+def _read_lines(path: Path, folder: Path, medium: Medium, literal: bool) -> tuple[dict[str, Column], Lines]:
     """The columns, and the lines that are about a video: no totals and no notes."""
     columns: dict[str, Column] = {}
     lines: Lines = {}
@@ -80,7 +81,7 @@ def _read_lines(path: Path, folder: Path, literal: bool) -> tuple[dict[str, Colu
                 log.warning("%s: these columns are ignored: %s.", path, ", ".join(ignored))
         if cells[columns["path"].name] or not _TOTAL.fullmatch(next(filter(None, cells.values()), "")):
             lines[number] = {meaning: cells[column.name] for meaning, column in columns.items()}
-    odd = {number: cells["path"] for number, cells in lines.items() if not is_video(cells["path"])}
+    odd = {number: cells["path"] for number, cells in lines.items() if not medium.has(cells["path"])}
     are_few = 2 * len(odd) <= len(lines)
     notes = {
         number: name

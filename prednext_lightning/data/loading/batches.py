@@ -1,5 +1,6 @@
-"""From a loader's uint8 batch, once it is on the device, to what a model receives."""
+"""From a loader's batch of whole numbers, once it is on the device, to what a model receives."""
 
+from collections.abc import Callable
 from functools import cache
 from typing import Any
 
@@ -8,7 +9,6 @@ from torch import Tensor
 
 from prednext_lightning.data.loading.mixing import mix
 from prednext_lightning.data.request import EvalBatch, TrainBatch
-from prednext_lightning.video.augmentation import Augmentation
 from prednext_lightning.video.colour import blur_, normalise, recolour
 
 _READ_BY_THE_HOST = ("loaded", "blur", "mixing_seed")
@@ -26,12 +26,23 @@ def upload(loaded: dict[str, Any], device: torch.device) -> dict[str, Any]:
     return loaded | tensors
 
 
-def training_batch(loaded: dict[str, Any], frames: int, augmentation: Augmentation, classes: int) -> TrainBatch:
+def as_counts(cells: Tensor) -> Tensor:
+    """Events `[B, T, H, W, 2]` as float `[T, B, 2, H, W]`. They are not normalised, so silence stays 0."""
+    return cells.transpose(0, 1).to(torch.float32, memory_format=torch.contiguous_format).movedim(-1, 2)
+
+
+def training_batch(
+    loaded: dict[str, Any],
+    frames: int,
+    augmentation: Any,
+    classes: int,
+    as_input: Callable[[Tensor], Tensor] = normalise,
+) -> TrainBatch:
     """Colour, blur, normalise and mix each view together with its next clip, then cut them apart."""
     if "colour" in loaded:
         windows = list(recolour(loaded["pixels"], loaded["colour"]))
     else:
-        windows = [normalise(pixels) for pixels in loaded["pixels"].unbind(1)]
+        windows = [as_input(pixels) for pixels in loaded["pixels"].unbind(1)]
     if "blur" in loaded:
         for window, sigmas in zip(windows, loaded["blur"].T.tolist(), strict=True):
             blur_(window, sigmas)
@@ -50,10 +61,10 @@ def cut_views(windows: list[Tensor], frames: int, labels: Tensor) -> TrainBatch:
     return batch
 
 
-def evaluation_batch(loaded: dict[str, Any]) -> EvalBatch:
+def evaluation_batch(loaded: dict[str, Any], as_input: Callable[[Tensor], Tensor] = normalise) -> EvalBatch:
     """Normalise each video's clips."""
     pixels = loaded["pixels"]
-    return scored_batch(normalise(pixels.flatten(0, 1)).unflatten(1, pixels.shape[:2]), loaded)
+    return scored_batch(as_input(pixels.flatten(0, 1)).unflatten(1, pixels.shape[:2]), loaded)
 
 
 def scored_batch(clips: Tensor, loaded: dict[str, Any]) -> EvalBatch:

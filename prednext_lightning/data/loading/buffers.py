@@ -14,7 +14,7 @@ from torch import Tensor
 
 
 class SharedBuffer:
-    """A uint8 tensor in shared memory. Sent to another process, it arrives as that tensor."""
+    """A tensor in shared memory. Sent to another process, it arrives as that tensor."""
 
     def __init__(self, size: int) -> None:
         self.memory = torch.empty(size, dtype=torch.uint8).share_memory_()
@@ -31,14 +31,14 @@ class BufferPool:
     def __init__(self) -> None:
         self._buffers: list[SharedBuffer] = []
 
-    def acquire(self, shape: tuple[int, ...]) -> SharedBuffer:
+    def acquire(self, shape: tuple[int, ...], dtype: torch.dtype = torch.uint8) -> SharedBuffer:
         """A buffer that nobody else holds, with whatever it last held."""
-        size = math.prod(shape)
+        size = math.prod(shape) * dtype.itemsize
         buffer = next((buffer for buffer in self._buffers if not buffer.in_use and len(buffer.memory) >= size), None)
         if buffer is None:
             self._buffers.append(buffer := SharedBuffer(size))
         buffer.in_use.fill_(True)
-        buffer.tensor = buffer.memory[:size].view(shape)
+        buffer.tensor = buffer.memory[:size].view(dtype).view(shape)
         return buffer
 
 

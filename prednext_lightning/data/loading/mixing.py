@@ -2,11 +2,21 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torchvision import tv_tensors
 from torchvision.transforms import v2
+
+from prednext_lightning.data.request import ClipRequest
+
+
+def draw_mixing(augmentation: Any, request: ClipRequest, rng: np.random.Generator) -> dict[str, int]:
+    """The seed of a sample's mixing, if it has any."""
+    mixes = request.labelled and (augmentation.mixup or augmentation.cutmix)
+    return {"mixing_seed": int(rng.integers(2**62))} if mixes else {}
 
 
 def mix(clips: Tensor, labels: Tensor, classes: int, mixup: float, cutmix: float, seed: int) -> tuple[Tensor, Tensor]:

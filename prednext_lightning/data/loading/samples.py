@@ -4,7 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -21,10 +21,11 @@ from prednext_lightning.errors import VideoError
 
 @dataclass(frozen=True)
 class Samples(ABC):
-    """A dataset that builds whole batches, whose `pixels` are uint8 `[B, clips, frames, H, W, 3]`."""
+    """A dataset that builds whole batches, whose `pixels` are `[B, clips, frames, H, W, channels]`."""
 
     table: Table
     buffers: BufferPool = field(default_factory=BufferPool, kw_only=True)
+    cell: ClassVar[tuple[int, torch.dtype]] = 3, torch.uint8  # a pixel's channels and their type
 
     @property
     @abstractmethod
@@ -39,12 +40,13 @@ class Samples(ABC):
         return len(self.table)
 
     def __getitems__(self, keys: Sequence[Any]) -> dict[str, Any]:
-        shape = (len(keys), *self.shape, self.shape[-1], 3)
+        channels, dtype = self.cell
+        shape = (len(keys), *self.shape, self.shape[-1], channels)
         try:
-            shared = self.buffers.acquire(shape) if get_worker_info() else None
-            pixels = shared.tensor if shared else torch.empty(shape, dtype=torch.uint8)
+            shared = self.buffers.acquire(shape, dtype) if get_worker_info() else None
+            pixels = shared.tensor if shared else torch.empty(shape, dtype=dtype)
         except RuntimeError:
-            return {"bytes_refused": math.prod(shape)}
+            return {"bytes_refused": math.prod(shape) * dtype.itemsize}
         rows = [self.load(key, row) for key, row in zip(keys, pixels, strict=True)]
         return default_collate(rows) | {"pixels": shared or pixels}
 

@@ -8,7 +8,7 @@ from torch import Tensor
 from torchvision.transforms import InterpolationMode, v2
 
 from prednext_lightning.data.index.table import VideoTable
-from prednext_lightning.data.loading.mixing import seeded
+from prednext_lightning.data.loading.mixing import draw_mixing, seeded
 from prednext_lightning.data.loading.samples import EvaluationSamples, TrainingSamples
 from prednext_lightning.data.request import ClipRequest
 from prednext_lightning.video.augmentation import Augmentation, centre_crop
@@ -39,8 +39,7 @@ class TrainingClips(TrainingSamples):
 
     def draw(self, rng: np.random.Generator) -> dict[str, Any]:
         if not self.request.colour:
-            mixes = self.request.labelled and (self.augmentation.mixup or self.augmentation.cutmix)
-            return {"mixing_seed": int(rng.integers(2**62))} if mixes else {}
+            return draw_mixing(self.augmentation, self.request, rng)
         colours = [self.augmentation.draw_colour(rng) for _ in range(self.request.views)]
         sample = {"colour": np.stack([stages(colour) for colour in colours])}
         if self.augmentation.blur:

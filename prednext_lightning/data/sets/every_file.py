@@ -1,6 +1,7 @@
 """A file or a folder with no labels and no splits: what embedding and labelling read."""
 
 from prednext_lightning.data.base import ClipDataModule
+from prednext_lightning.data.events import EventDataModule
 from prednext_lightning.data.images import ImageDataModule
 from prednext_lightning.data.listing.catalogue import Catalogue, Entry
 from prednext_lightning.data.listing.tree import list_files
@@ -19,6 +20,10 @@ class EveryFile(ClipDataModule):
 
 class EveryVideo(EveryFile, VideoDataModule):
     layout = "a video or a folder of videos"
+
+
+class EveryRecording(EveryFile, EventDataModule):
+    layout = "an event recording or a folder of them, since the model was trained on events"
 
 
 class EveryImage(EveryFile, ImageDataModule):
