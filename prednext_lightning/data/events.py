@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 from PIL import Image
 from torch import Tensor
@@ -152,10 +151,10 @@ class EventDataModule(RecordingDataModule[EventTable]):
 
     def still(self, split: Split, index: int, size: int) -> NDArray[np.uint8]:
         samples = EvaluationEvents(self.table(split), EventClip(**self.clip), 1, split=split)
-        counts = torch.zeros(*samples.shape, self.clip["size"], 2, dtype=torch.int16)
+        counts = np.zeros((*samples.shape, self.clip["size"], 2), np.int16)
         with suppress(VideoError):  # An empty frame is better than losing the test's scores.
             samples.fill(counts, index)
-        busiest = counts[0, counts[0].flatten(1).sum(1).argmax()].numpy()
+        busiest = counts[0, counts[0].sum((1, 2, 3)).argmax()]
         return np.array(Image.fromarray(as_picture(busiest)).resize((size, size), Image.Resampling.BOX))
 
     @property

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple
 
 from prednext_lightning.errors import InputError
@@ -82,6 +83,7 @@ class EventAugmentation:
         return View(*rows, swaps, drop * self.drop, salt), self.stretch ** (2 * stretch - 1)
 
 
+@lru_cache(maxsize=64)
 def plain_view(width: int, height: int, size: int, transposed: bool) -> View:
     """The whole sensor in the middle of a square frame, in its own proportions."""
     scale = size / max(width, height)

@@ -13,6 +13,7 @@ from prednext_lightning.events.recording import blocks_with, read_blocks
 from prednext_lightning.jit import on_first_call
 
 MOST_IN_A_CELL = 2**15 - 1
+_RUN = 256
 _GREY, _OFF, _ON = np.array([245, 245, 245]), np.array([33, 102, 172]), np.array([178, 24, 43])
 
 
@@ -44,36 +45,52 @@ def fill_frames(
 @on_first_call
 def _count(out: Any, events: Block, number: int, windows: Any, views: Any, by_count: bool) -> None:
     clips, frames, size = out.shape[:3]
-    times = events[:, 0]
+    times, fields, cells = events[:, 0], events.reshape(-1), out.reshape(-1)
+    places, columns, rows = np.empty(_RUN, np.int32), np.empty(_RUN, np.int32), np.empty(_RUN, np.int32)
+    seeds, polarities, side = np.empty(_RUN, np.uint32), np.empty(_RUN, np.int32), np.float32(size)
     for clip in range(clips):
         start, step, end = windows[clip]
-        xx, xy, x0, yx, yy, y0, swaps, dropped, salt = views[clip]
-        swap, threshold, mixer = int(swaps), np.uint64(dropped * 2**16), np.uint64(salt * 2**53)
+        xx, xy, x0, yx, yy, y0 = views[clip, :6].astype(np.float32)
+        swap, dropped, salt = int(views[clip, 6]), np.int32(views[clip, 7] * 2**10), np.uint32(views[clip, 8] * 2**31)
         # Where pixels fall on whole cells, an event's place within its pixel cannot matter.
         is_aligned = xx == yy == 1 and xy == yx == dropped == 0 and x0 == int(x0) and y0 == int(y0)
         left, top = int(x0), int(y0)
         for frame in range(frames):
             low = min(start + frame * step, end)
             high = end if frame == frames - 1 else min(low + step, end)
-            first = low - number if by_count else np.searchsorted(times, low)
-            stop = high - number if by_count else np.searchsorted(times, high)
-            cells = out[clip, frame].reshape(-1)
-            for place in range(max(first, 0), min(stop, len(events))):
-                event = events[np.uint64(place)]
-                x, y = event[1], event[2]
+            first = max(low - number, 0) if by_count else np.searchsorted(times, low)
+            stop = min(high - number, len(events)) if by_count else np.searchsorted(times, high)
+            origin = (clip * frames + frame) * size * size * 2
+            for run in range(first, stop, _RUN):
+                length, own = min(_RUN, stop - run), fields[4 * run :]
                 if is_aligned:
-                    column, row = x + left, y + top
-                else:
-                    # A hash of the event places it within its pixel, or any scaling would leave a grid in the counts.
-                    noise = (np.uint64(event[0] << 24 ^ y << 12 ^ x) ^ mixer) * np.uint64(0x9E3779B97F4A7C15)
-                    noise = (noise ^ noise >> np.uint64(32)) * np.uint64(0xD6E8FEB86659FD93)
-                    u = x + (np.int64(noise >> np.uint64(48)) + 0.5) / 2**16
-                    v = y + (np.int64(noise >> np.uint64(32) & np.uint64(0xFFFF)) + 0.5) / 2**16
-                    column, row = int(xx * u + xy * v + x0 + 1) - 1, int(yx * u + yy * v + y0 + 1) - 1
-                    column = column if noise >> np.uint64(16) & np.uint64(0xFFFF) >= threshold else -1
-                inside = (np.uint64(column) < np.uint64(size)) & (np.uint64(row) < np.uint64(size))
-                cell = np.uint64(((row * size + column) * 2 + ((event[3] ^ swap) & 1)) * inside)
-                cells[cell] += inside & (cells[cell] < MOST_IN_A_CELL)
+                    for i in range(length):
+                        x, y = own[4 * i + 1] + left, own[4 * i + 2] + top
+                        if np.uint64(x) < np.uint64(size) and np.uint64(y) < np.uint64(size):
+                            cell = np.uint64(origin + (y * size + x) * 2 + ((own[4 * i + 3] ^ swap) & 1))
+                            cells[cell] = min(cells[cell] + 1, MOST_IN_A_CELL)
+                    continue
+                # Three loops, so that the one with the arithmetic can use vector instructions.
+                for i in range(length):
+                    seeds[i], columns[i], rows[i] = own[4 * i], own[4 * i + 1], own[4 * i + 2]
+                    polarities[i] = (own[4 * i + 3] ^ swap) & 1
+                for i in range(length):
+                    # A hash places an event within its pixel, or any scaling would leave a grid in the counts.
+                    noise = np.uint32(seeds[i] * 0x9E3779B1 ^ rows[i] << 12 ^ columns[i] ^ salt)
+                    noise = np.uint32((noise ^ noise >> 15) * 0x85EBCA6B)
+                    noise = np.uint32((noise ^ noise >> 13) * 0xC2B2AE35)
+                    u = np.float32(np.int32(columns[i] << 9 | noise >> 23 | 1)) * np.float32(2.0**-9)
+                    v = np.float32(np.int32(rows[i] << 9 | noise >> 14 & 511 | 1)) * np.float32(2.0**-9)
+                    across, down = xx * u + xy * v + x0, yx * u + yy * v + y0
+                    is_kept = (
+                        (min(across, down) >= 0) & (max(across, down) < side) & (np.int32(noise >> 4 & 1023) >= dropped)
+                    )
+                    places[i] = (
+                        np.int32((np.int32(down) * size + np.int32(across)) * 2 + polarities[i]) if is_kept else -1
+                    )
+                for i in range(length):
+                    cell = np.uint64(origin + max(places[i], 0))
+                    cells[cell] = min(cells[cell] + (places[i] >= 0), MOST_IN_A_CELL)
 
 
 def as_picture(counts: NDArray[Any]) -> NDArray[np.uint8]:

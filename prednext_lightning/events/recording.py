@@ -22,6 +22,7 @@ _JITTER = 10_000  # microseconds by which a camera may send an event late
 _LONGEST_PAUSE = 10_000_000  # across a wrap. After a longer one, the clock was more likely reset.
 _NO_TIME = -(2**62)
 _EVENTS_IN_A_LOOK = 1024
+_CHANGED = "it has changed since it was indexed"
 
 
 class Events(NamedTuple):
@@ -58,7 +59,7 @@ def probe(path: str) -> EventInfo:
     with reading(path):
         layout = layout_of(path)
         cursors, start_time, largest = [(layout.start, 0, _NO_TIME, 0)], 0, np.zeros(2, np.int64)
-        for block, offset, state in _steady_blocks(path, layout, *cursors[0]):
+        for block, offset, state in _steady_blocks(path, layout):
             largest = np.maximum(largest, _largest_coordinates(path, layout, block))
             start_time = int(block[0, 0]) if len(cursors) == 1 else start_time
             cursors.append((offset, state, int(block[-1, 0]), cursors[-1][COUNT] + len(block)))
@@ -71,7 +72,7 @@ def digest_of_start(path: str, length: int) -> bytes:
     """`length` bytes that stand for a recording's first events, in whichever format they are stored."""
     with reading(path):
         layout, first = layout_of(path), np.empty((0, 4), np.int64)
-        for block, *_ in _steady_blocks(path, layout, layout.start, 0, _NO_TIME, 0):
+        for block, *_ in _steady_blocks(path, layout):
             if len(first := np.concatenate([first, block])[:_EVENTS_IN_A_LOOK]) == _EVENTS_IN_A_LOOK:
                 break
     first[:, 0] -= first[:1, 0].copy()
@@ -80,9 +81,9 @@ def digest_of_start(path: str, length: int) -> bytes:
 
 def blocks_with(info: EventInfo, axis: int, low: int, high: int) -> tuple[int, int]:
     """The range of blocks that have events from `low` up to `high`, by their time (`LATEST`) or number (`COUNT`)."""
-    ends = info.cursors[1:, axis]
-    if len(ends) == 1:
+    if len(info.cursors) == 2:
         return 0, 1
+    ends = info.cursors[1:, axis]
     first, last = ends.searchsorted([low, high - 1], "right" if axis == COUNT else "left").tolist()
     if axis == LATEST:  # Events of one time may lie on both sides of a block's end.
         last = int(ends.searchsorted(high))
@@ -91,15 +92,25 @@ def blocks_with(info: EventInfo, axis: int, low: int, high: int) -> tuple[int, i
 
 def read_blocks(path: str, info: EventInfo, first: int, stop: int) -> Iterator[tuple[int, Block]]:
     """The blocks from `first` up to `stop`, each with the number of its first event."""
-    cursor, *ends = info.cursors[first : stop + 1].tolist()
-    with reading(path):
-        blocks, number = _steady_blocks(path, info.layout, *cursor), cursor[COUNT]
-        for _, _, latest, count in ends:
-            block = next(blocks, (None,))[0]
-            if block is None or number + len(block) != count or block[-1, 0] != latest:
-                raise VideoError(path, "it has changed since it was indexed")
+    (offset, state, latest, number), *ends = info.cursors[first : stop + 1].tolist()
+    blocks, period = FORMATS[info.layout.format]
+    try:
+        for block, _, _ in blocks(path, info.layout, offset, state) if ends else ():
+            if not len(block):
+                continue
+            _, step = _steady(block, latest, period)
+            _, _, latest, count = ends.pop(0)
+            if step or number + len(block) != count or block.item(-1, 0) != latest:
+                raise VideoError(path, _CHANGED)
             yield number, block
+            if not ends:
+                return
             number = count
+    except OSError:
+        with reading(path):  # Only now, since entering it takes as long as decoding a small file.
+            raise
+    if ends:
+        raise VideoError(path, _CHANGED)
 
 
 def span_between(path: str, info: EventInfo, start: float, end: float) -> Span:
@@ -123,10 +134,10 @@ def _around(path: str, info: EventInfo, time: int) -> tuple[int, int, int]:
     return number + before, int(block[before - 1, 0] if before else info.cursors[place, LATEST]), int(block[before, 0])
 
 
-def _steady_blocks(path: str, layout: Layout, offset: int, state: int, latest: int, count: int) -> Blocks:
-    """The blocks that have events, from a cursor on."""
-    blocks, period = FORMATS[layout.format]
-    for block, *cursor in blocks(path, layout, offset, state):
+def _steady_blocks(path: str, layout: Layout) -> Blocks:
+    """The blocks that have events, from the file's start."""
+    (blocks, period), latest, count = FORMATS[layout.format], _NO_TIME, 0
+    for block, *cursor in blocks(path, layout, layout.start, 0):
         if len(block):
             place, step = _steady(block, latest, period)
             if step:
@@ -146,6 +157,16 @@ def _steady(events: Block, latest: int, period: int) -> tuple[int, int]:
         latest = events[0, 0]
     longest = min(period // 8, _LONGEST_PAUSE)
     wraps = latest - latest % period if period else 0
+    fields, disorder = events.reshape(-1), 0
+    for place in range(1, len(events)):
+        disorder |= fields[np.uint64(4 * place)] - fields[np.uint64(4 * place - 4)]
+    if (
+        disorder >= 0
+        and not wraps
+        and _NO_TIME < latest <= fields[0]
+        and events[-1, 0] - latest < (period or 2**62) - _JITTER
+    ):
+        return 0, 0
     for place in range(len(events)):
         time = events[place, 0] + wraps
         if period and not 0 <= time - latest < period - _JITTER:

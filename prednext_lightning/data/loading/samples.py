@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
@@ -36,6 +36,10 @@ class Samples(ABC):
     def load(self, key: Any, pixels: Tensor) -> dict[str, Any]:
         """Fill one sample's `pixels`, and return the rest of it."""
 
+    def rows_of(self, pixels: Tensor) -> Iterable[Any]:
+        """Each sample's part of a batch, as `fill` takes it."""
+        return pixels
+
     def __len__(self) -> int:
         return len(self.table)
 
@@ -47,7 +51,7 @@ class Samples(ABC):
             pixels = shared.tensor if shared else torch.empty(shape, dtype=dtype)
         except RuntimeError:
             return {"bytes_refused": math.prod(shape) * dtype.itemsize}
-        rows = [self.load(key, row) for key, row in zip(keys, pixels, strict=True)]
+        rows = [self.load(key, row) for key, row in zip(keys, self.rows_of(pixels), strict=True)]
         return default_collate(rows) | {"pixels": shared or pixels}
 
 
@@ -60,7 +64,7 @@ class TrainingSamples(Samples):
         """The random settings of the augmentation that is left to the training device."""
 
     @abstractmethod
-    def fill(self, pixels: Tensor, index: int, rng: np.random.Generator) -> None:
+    def fill(self, pixels: Any, index: int, rng: np.random.Generator) -> None:
         """Read and augment one file."""
 
     def load(self, key: Draw, pixels: Tensor) -> dict[str, Any]:
@@ -85,15 +89,15 @@ class EvaluationSamples(Samples):
     split: Split = field(kw_only=True)
 
     @abstractmethod
-    def fill(self, pixels: Tensor, index: int) -> None:
+    def fill(self, pixels: Any, index: int) -> None:
         """Read one file."""
 
-    def load(self, key: Visit, pixels: Tensor) -> dict[str, Any]:
+    def load(self, key: Visit, pixels: Any) -> dict[str, Any]:
         failed = ""
         try:
             self.fill(pixels, key.index)
         except VideoError as error:
             failed = self.table.path(key.index) + SEPARATOR + error.reason
-            pixels.zero_()
+            pixels[:] = 0
         label, scored = int(self.table.labels[key.index]), not (failed or key.padding)
         return {"labels": label, "index": key.index, "scored": scored, "failed": failed, "split": self.split}

@@ -54,15 +54,19 @@ def _decode_addresses(words: Any, events: Block, is_davis: bool) -> int:
     """The pixels' events alone: no frames, motion readings or triggers."""
     count = 0
     for record in range(len(events)):
-        address, event = words[2 * record], events[count]
-        event[0] = words[2 * record + 1]
+        address, row = words[2 * record], np.uint64(count)
+        events[row, 0] = words[2 * record + 1]
         if is_davis:
-            event[1], event[2], event[3] = address >> 12 & 0x3FF, address >> 22 & 0x1FF, address >> 11 & 1
+            events[row, 1], events[row, 2], events[row, 3] = (
+                address >> 12 & 0x3FF,
+                address >> 22 & 0x1FF,
+                address >> 11 & 1,
+            )
             count += not address & 0x80000400
         elif address >> 16:
             return -1
         else:
-            event[1], event[2], event[3] = address >> 1 & 0x7F, address >> 8 & 0x7F, address & 1
+            events[row, 1], events[row, 2], events[row, 3] = address >> 1 & 0x7F, address >> 8 & 0x7F, address & 1
             count += not address & 0x8000
     return count
 
@@ -95,9 +99,9 @@ def _decode_packets(data: Any, events: Block, offset: int, done: int) -> tuple[i
             for record in range(done, number):
                 if count == len(events):
                     return count, offset, record
-                address, event = words[2 * record], events[count]
-                event[0] = overflows << 31 | words[2 * record + 1]
-                event[1], event[2], event[3] = address >> 17, address >> 2 & 0x7FFF, address >> 1 & 1
+                address, time, row = words[np.uint64(2 * record)], words[np.uint64(2 * record + 1)], np.uint64(count)
+                events[row, 0], events[row, 3] = overflows << 31 | time, address >> 1 & 1
+                events[row, 1], events[row, 2] = address >> 17, address >> 2 & 0x7FFF
                 count += address & 1  # A filter marks the events that it has removed.
         offset, done = end, 0
     return count, offset, done

@@ -1,5 +1,6 @@
 """What all readers share. A file is a row of blocks, and reading can start at any whose cursor is known."""
 
+import os
 import re
 from collections.abc import Callable, Iterator
 from typing import BinaryIO, NamedTuple
@@ -11,6 +12,7 @@ from prednext_lightning.errors import VideoError
 
 BLOCK = 2**15  # records
 _LONGEST_LINE = 2**20
+_READ_BYTES = os.O_RDONLY | vars(os).get("O_BINARY", 0)
 
 type Block = NDArray[np.int64]  # [N, 4]: t in microseconds, x, y, p
 type Blocks = Iterator[tuple[Block, int, int]]  # each with the cursor after it: an offset, and the decoder's state
@@ -36,14 +38,16 @@ class Format(NamedTuple):
 
 def chunks(path: str, offset: int, record: int) -> Iterator[tuple[bytes, int]]:
     """A file's whole records of `record` bytes, a block at a time, each with the offset after it."""
-    with open(path, "rb", buffering=0) as file:  # noqa: PTH123 (a Path costs as much as reading a small file)
-        if offset:
-            file.seek(offset)
-        while data := file.read(BLOCK * record):
+    file = os.open(path, _READ_BYTES)  # A file object costs as much as decoding a small file.
+    try:
+        size, _ = os.lseek(file, 0, os.SEEK_END), os.lseek(file, offset, os.SEEK_SET)
+        while data := os.read(file, max(min(BLOCK * record, size - offset), 0)):
             if len(data) % record:
                 raise VideoError(path, f"truncated, or of another format: it ends within an event of {record} bytes")
             offset += len(data)
             yield data, offset
+    finally:
+        os.close(file)
 
 
 def header_lines(file: BinaryIO, line: re.Pattern[bytes], last: bytes) -> str:

@@ -56,9 +56,9 @@ def _decode_evt2(words: Any, events: Block, high: int) -> tuple[int, int]:
     for word in words:
         kind = word >> 28
         if kind < 2 and high:
-            event = events[count]
-            event[0] = (high & 0xFFFFFFF) << 6 | word >> 22 & 0x3F
-            event[1], event[2], event[3] = word >> 11 & 0x7FF, word & 0x7FF, kind
+            row = np.uint64(count)
+            events[row, 0] = (high & 0xFFFFFFF) << 6 | word >> 22 & 0x3F
+            events[row, 1], events[row, 2], events[row, 3] = word >> 11 & 0x7FF, word & 0x7FF, kind
             count += 1
         elif kind == 8:
             high = int(word) & 0xFFFFFFFF
