@@ -40,6 +40,16 @@ def batch(videos=4, dtype=torch.float64, seed=0):
     return {"views": list(clips[:2]), "next_views": list(clips[2:]), "labels": torch.arange(videos) % 2}
 
 
+def firing(network, clips):
+    """In evaluation mode, with the running statistics of `clips`. Fresh ones would leave it silent."""
+    for module in network.modules():
+        if "momentum" in vars(module):
+            module.momentum = 1.0
+    with torch.no_grad():
+        network.train()(clips)
+    return network.eval()
+
+
 def assert_same_state(first, second, **tolerance):
     torch.testing.assert_close(dict(first), dict(second), **{"rtol": 0, "atol": 0, **tolerance})
 

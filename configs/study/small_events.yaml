@@ -2,12 +2,12 @@
 seeds: [0, 1, 2]
 data:
   nmnist: --data NMNIST
-options: --data.frames 4 --trainer.monitors false
+options: --data.frames 3 --trainer.monitors false
 network: --model.backbone SEWResNet --model.backbone.width 16
 pretrain: >-
   --config simclr --model.temperature 0.2 --model.hidden_dim 512 --model.projection_dim 128
   --model.normalise_projection true --model.lr 0.005 --model.weight_decay 0.05 --data.batch_size 64
-  --trainer.max_epochs 20
+  --trainer.max_epochs 15
 finetune: >-
   --model.lr 0.003 --model.warmup 0.1 --model.weight_decay 0.05 --model.label_smoothing 0.1
   --data.label_share 0.1 --data.clips_per_video 10 --trainer.max_epochs 8

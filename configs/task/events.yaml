@@ -13,4 +13,4 @@ model:
 data:
   class_path: prednext_lightning.EventFolder
 trainer:
-  max_epochs: 15
+  max_epochs: 25

@@ -8,6 +8,8 @@ from torch.nn.modules.batchnorm import _BatchNorm
 
 from prednext_lightning import specs
 from prednext_lightning.errors import InputError
+from prednext_lightning.neurons import streaming
+from prednext_lightning.neurons.streaming import StreamState
 
 VIDEO_THRESHOLD = 0.5
 _RGB = 3
@@ -23,6 +25,15 @@ class Backbone(specs.Recorded):
     in_channels: int
     _channels_are_open = False
     _built_layers: Mapping[str, type] = {}
+
+    def step(self, frame: Tensor, state: Mapping[str, Tensor] | None = None) -> tuple[Tensor, StreamState]:
+        """The features `[B, D]` of one more frame `[B, C, H, W]`, and the next state. None is rest.
+
+        It runs as in evaluation, with no gradient, and leaves `state` as it is.
+        """
+        if frame.ndim != 4:
+            raise InputError(f"step takes one frame of each stream, [B, C, H, W], not {list(frame.shape)}.")
+        return streaming.step(self, frame, state)
 
     def new_head(self, classes: int) -> nn.Module:
         """What `Finetune` puts on the features."""

@@ -1,6 +1,7 @@
 """The spiking ResNet that a ReLU one becomes. Its layers have torchvision's keys."""
 
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from functools import partial
 from typing import Any, Literal, NamedTuple
 
@@ -9,10 +10,10 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from prednext_lightning.backbones.base import Backbone, check_clips
-from prednext_lightning.backbones.motion import Input, as_input, input_channels
+from prednext_lightning.backbones.motion import Input, as_input, input_channels, on_input
 from prednext_lightning.backbones.resnet import BLOCKS_PER_STAGE, halved, new_conv
 from prednext_lightning.errors import InputError
-from prednext_lightning.neurons import Activation, BatchNorm, RoundingIF, conv_norm_fire
+from prednext_lightning.neurons import Activation, BatchNorm, RoundingIF, conv_norm_fire, streaming
 from prednext_lightning.neurons.norm import evaluating
 from prednext_lightning.neurons.template import copy_neuron, own_template, spike_levels
 from prednext_lightning.neurons.unit import convolve, over_time
@@ -128,11 +129,13 @@ class ConvertedResNet(Backbone):
 
     def forward(self, clips: Tensor) -> Tensor:
         """Each time step's mean output over space, in the source's units."""
-        return self._features(self._stage_spikes(clips)[-1])
+        check_clips(clips, self.in_channels)
+        return on_input(self, clips, lambda inputs: self._features(self._stage_spikes(inputs)[-1]))
 
     def features_and_maps(self, clips: Tensor) -> tuple[Tensor, list[Tensor]]:
         """The features, and each stage's mean output over time `[B, C, H, W]` in the source's units."""
-        spikes = self._stage_spikes(clips)
+        check_clips(clips, self.in_channels)
+        spikes = self._stage_spikes(as_input(clips, self.input))
         stages = zip(spikes, self.worth.split(self.stage_widths), strict=True)
         return self._features(spikes[-1]), [
             each.mean(0, dtype=worth.dtype) * worth[:, None, None] for each, worth in stages
@@ -141,11 +144,10 @@ class ConvertedResNet(Backbone):
     def _features(self, spikes: Tensor) -> Tensor:
         return spikes.mean((-2, -1), dtype=self.worth.dtype) * self.worth[-self.out_features :]
 
-    def _stage_spikes(self, clips: Tensor) -> list[Tensor]:
-        check_clips(clips, self.in_channels)
+    def _stage_spikes(self, inputs: Tensor) -> list[Tensor]:
         outputs = []
-        with evaluating(self):
-            x = conv_norm_fire(Activation(as_input(clips, self.input)), self._stem, self.bn1, self.sn1)
+        with nullcontext() if streaming.current() else evaluating(self):
+            x = conv_norm_fire(Activation(inputs), self._stem, self.bn1, self.sn1)
             for stage in self.stages():
                 for block in stage:
                     x = block(x, self.recompute)

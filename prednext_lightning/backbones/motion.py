@@ -1,12 +1,14 @@
 """What a network sees of a clip: its frames, their differences, or both."""
 
-from typing import Literal, get_args
+from collections.abc import Callable
+from typing import Any, Literal, get_args
 
 import torch
 from torch import Tensor
 
 from prednext_lightning.errors import InputError
 from prednext_lightning.metrics.similarity import at_least_float32
+from prednext_lightning.neurons import streaming
 
 type Input = Literal["rgb", "difference", "both"]
 
@@ -18,6 +20,22 @@ def input_channels(input: Input, channels: int) -> int:
     if input not in get_args(Input.__value__):
         raise InputError(f"input must be 'rgb', 'difference' or 'both', not {input!r}.")
     return 2 * channels if input == "both" else channels
+
+
+def on_input(network: Any, clips: Tensor, run: Callable[[Tensor], Tensor]) -> Tensor:
+    """The features that `run` gives for `as_input`. In a stream of differences, those of the first frame are zeros."""
+    if network.input == "rgb" or (carry := streaming.current()) is None:
+        return run(as_input(clips, network.input))
+    frame = at_least_float32(clips[0])
+    one = frame.new_ones(frame.shape[0], 1, 1, 1)
+    seen = carry.swap(network, "frames", one, lambda count: count + 1)
+    change = (frame - carry.swap(network, "frame", frame, lambda _: frame.clone())) * seen.clamp(max=1)
+    added = change.square().mean((1, 2, 3), keepdim=True)
+    power = (carry.swap(network, "power", one, lambda total: total + added) + added) / seen.clamp(min=1)
+    motion = _scaled(change, power)[None].to(clips.dtype)
+    if network.input == "both":
+        return run(torch.cat([clips, motion], dim=2))
+    return carry.where(seen.flatten() > 0, lambda: run(motion), clips.new_zeros(1, frame.shape[0], network.out_features))
 
 
 def as_input(clips: Tensor, input: Input) -> Tensor:
@@ -41,4 +59,8 @@ def differences(clips: Tensor) -> Tensor:
     seen = torch.arange(1, len(clips), device=clips.device).view(-1, 1, 1, 1, 1)
     # No later frame has a say, so a longer clip starts with the same values.
     power = change.detach().square().mean((2, 3, 4), keepdim=True).cumsum(0) / seen
-    return (change / (power.sqrt() + _NOISE)).movedim(-1, 2).to(clips.dtype)
+    return _scaled(change, power).movedim(-1, 2).to(clips.dtype)
+
+
+def _scaled(change: Tensor, power: Tensor) -> Tensor:
+    return change / (power.sqrt() + _NOISE)

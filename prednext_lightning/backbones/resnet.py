@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from prednext_lightning import specs
 from prednext_lightning.backbones.base import VIDEO_THRESHOLD, Backbone, check_clips
-from prednext_lightning.backbones.motion import Input, as_input, input_channels
+from prednext_lightning.backbones.motion import Input, input_channels, on_input
 from prednext_lightning.errors import InputError
 from prednext_lightning.neurons import Activation, BatchNorm, Neuron, conv_norm_fire
 from prednext_lightning.neurons.template import AnyNeuron, copy_neuron, own_template
@@ -145,7 +145,10 @@ class ResNet(Backbone):
     def forward(self, clips: Tensor) -> Tensor:
         """`[T, B, C, H, W]` to each time step's mean output over space, `[T, B, D]`; T - 1 of differences."""
         check_clips(clips, self.in_channels)
-        x, pool = Activation(as_input(clips, self.input)), self.stem != "cifar"
+        return on_input(self, clips, self._features)
+
+    def _features(self, inputs: Tensor) -> Tensor:
+        x, pool = Activation(inputs), self.stem != "cifar"
         x = conv_norm_fire(x, self.conv1, self.bn1, self.sn1, pool=pool, recompute=self.recompute)
         for block in (*self.layer1, *self.layer2, *self.layer3, *self.layer4):
             x = block(x, self.recompute)

@@ -9,7 +9,8 @@ from prednext_lightning.backbones.base import Backbone
 from prednext_lightning.backbones.converted import ConvertedResNet
 from prednext_lightning.backbones.motion import from_the_start
 from prednext_lightning.errors import InputError
-from prednext_lightning.neurons import RoundingIF
+from prednext_lightning.metrics.similarity import at_least_float32
+from prednext_lightning.neurons import RoundingIF, streaming
 
 
 class TwoStream(Backbone):
@@ -46,9 +47,19 @@ class TwoStream(Backbone):
         self.note_layers()
 
     def forward(self, clips: Tensor) -> Tensor:
+        if carry := streaming.current():
+            return torch.cat([self._standing_looks(clips, carry), self.motion(clips)], dim=-1)
         looks = self.appearance(clips[:: self.every]).repeat_interleave(self.every, dim=0)
         moves = self.motion(clips)
         return torch.cat([looks[: len(clips)], moves if len(moves) == len(clips) else from_the_start(moves)], dim=-1)
+
+    def _standing_looks(self, frames: Tensor, carry: streaming.Carry) -> Tensor:
+        none = at_least_float32(frames.new_zeros(frames.shape[1], self.appearance.out_features))
+        phase = carry.swap(self, "phase", none[:, 0], lambda phase: (phase + 1) * (phase + 1 < self.every))
+        key, earlier = carry.take(self, "looks", none)
+        looks = carry.where(phase == 0, lambda: self.appearance(frames), (none if earlier is None else earlier)[None])
+        carry.after[key] = looks[0].to(none.dtype)
+        return looks
 
     @override
     def new_head(self, classes: int) -> nn.Module:

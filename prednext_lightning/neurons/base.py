@@ -1,6 +1,7 @@
 """The base of the neurons: a module that maps a whole sequence `[T, ...]` to spikes, from rest, and keeps no state."""
 
 import math
+from functools import partial
 from typing import Any, Literal, NamedTuple
 
 import torch
@@ -11,8 +12,8 @@ from prednext_lightning.jit.choice import why_no_kernels
 from prednext_lightning.jit.operators import constant
 from prednext_lightning.jit.trust import why_untrusted
 from prednext_lightning.metrics.similarity import at_least_float32
-from prednext_lightning.neurons import recurrence
-from prednext_lightning.neurons.kernels import fused
+from prednext_lightning.neurons import recurrence, streaming
+from prednext_lightning.neurons.kernels import fused, ops
 from prednext_lightning.neurons.settings import keep_settings
 from prednext_lightning.specs import Recorded, plain_attributes
 
@@ -160,7 +161,8 @@ class Neuron(Recorded):
 
     def fire(self, h: Tensor, k: Coefficients) -> Tensor:
         """The spikes of the membrane `h`, with the surrogate gradient."""
-        return _Spike.apply(recurrence.drive(h, k, self.rule), (0.0,) * 5 + k[5:], self.rule)
+        u = recurrence.drive(h, k, self.rule)
+        return _Spike.apply(u, (0.0,) * 5 + k[5:], self.rule) if u.requires_grad else recurrence.spikes(u, k, self.rule)
 
     def step(self, x: Tensor, state: State, k: Coefficients) -> tuple[Tensor, State]:
         """One time step: the spikes and the next state."""
@@ -172,21 +174,46 @@ class Neuron(Recorded):
         """Spikes of the shape and dtype of `x`, which is `[T, ...]`."""
         if x.ndim == 0 or x.shape[0] == 0 or not x.is_floating_point():
             raise InputError(f"A neuron takes a float tensor [T, ...] with T ≥ 1, not {x.dtype} {list(x.shape)}.")
-        if x.numel() > 0 and (k := self.kernel_coefficients(x.device, x.dtype, "neuron")) is not None:
-            return fused.fire_alone(x, k, self.rule)
-        return self._loop(x)
+        if x.numel() == 0 or (k := self.kernel_coefficients(x.device, x.dtype, "neuron")) is None:
+            return self._loop(x)
+        if carry := streaming.current():
+            y = x.movedim(2, -1) if x.ndim > 3 else x
+            spikes = ops.advance(y, k, self.rule, None, None, None, False, self.carried(carry, y))[0]
+            return spikes.movedim(-1, 2) if x.ndim > 3 else spikes
+        return fused.fire_alone(x, k, self.rule)
+
+    def carried(self, carry: streaming.Carry, y: Tensor) -> recurrence.States:
+        """The kernels' `states` for an input `y` that has its channels last. They are entered in `carry`."""
+        before: dict[str, Tensor] = {}
+        after: dict[str, Tensor] = {}
+        for name in recurrence.variables(self.rule):
+            after[name] = y.new_empty(y.shape[1:], dtype=ops.state_dtype(y))
+            shown = after[name].movedim(-1, 1) if y.ndim > 3 else after[name]
+            key, value = carry.take(self, name, shown)
+            carry.after[key] = shown
+            if value is not None:
+                before[name] = (value.movedim(1, -1) if y.ndim > 3 else value).contiguous()
+        return tuple(each.get(name) for each in (before, after) for name in State._fields)
 
     def why_unfused(self, device: torch.device) -> str | None:
         """Why this neuron runs as a loop in PyTorch on `device`, or None if the kernels run it."""
+        return f"{type(self).__name__} has a rule of its own" if self._has_own_rule else why_no_kernels(device)
+
+    @property
+    def _has_own_rule(self) -> bool:
         overriders = (self, *type(self).__mro__[: type(self).__mro__.index(Neuron)])
-        if any(not _RULE_METHODS.isdisjoint(vars(each)) for each in overriders):
-            return f"{type(self).__name__} has a rule of its own"
-        return why_no_kernels(device)
+        return any(not _RULE_METHODS.isdisjoint(vars(each)) for each in overriders)
 
     def kernel_coefficients(
         self, device: torch.device, dtype: torch.dtype, check: Literal["neuron", "layer"]
     ) -> Tensor | None:
         """`coefficients` for the kernels, or None unless they can run this neuron and have passed that check."""
+        if carry := streaming.current():
+            make = partial(self._checked_coefficients, device, dtype, "stream")
+            return None if carry.plain else carry.once(self, (device, dtype), make)
+        return self._checked_coefficients(device, dtype, check)
+
+    def _checked_coefficients(self, device: torch.device, dtype: torch.dtype, check: str) -> Tensor | None:
         if self.why_unfused(device):
             return None
         k, state = self.coefficients(), torch.promote_types(dtype, torch.float32)
@@ -205,9 +232,17 @@ class Neuron(Recorded):
         currents = at_least_float32(x).unbind()
         rest = torch.zeros_like(currents[0])
         state, k, spikes = State(rest, rest, rest), self.coefficients(), []
+        keys = {}
+        if carry := streaming.current():
+            # A rule of the user's may use all three.
+            for name in State._fields if self._has_own_rule else recurrence.variables(self.rule):
+                keys[name], value = carry.take(self, name, rest)
+                state = state if value is None else state._replace(**{name: value})
         for current in currents:
             s, state = self.step(current, state, k)
             spikes.append(s)
+        if carry:
+            carry.after.update({key: state._asdict()[name] for name, key in keys.items()})
         out = torch.stack(spikes).to(x.dtype)
         # At T = 1 nothing depends on τ_p, and DDP refuses a parameter that gets no gradient.
         return out + 0 * self.w_p.to(x.dtype) if self.self_prediction and len(x) == 1 else out

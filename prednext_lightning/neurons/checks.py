@@ -10,7 +10,7 @@ from prednext_lightning.jit.trust import random_source, require_agreement
 from prednext_lightning.neurons.base import Coefficients, Neuron
 from prednext_lightning.neurons.kernels import convolution, fused, ops
 from prednext_lightning.neurons.norm import Normalise, Statistics
-from prednext_lightning.neurons.recurrence import Rule
+from prednext_lightning.neurons.recurrence import Rule, variables
 
 # Two groups, the paper's T, odd sides, and channels that end within a block.
 _SHAPE, _GROUPS = (16, 2, 5, 3, 80), 2
@@ -43,6 +43,17 @@ def layer(device: torch.device, dtype: torch.dtype, learned: bool, *rule: bool) 
     _running_statistics(device, dtype)
     for follow in ("pool", "before", "after"):
         _compare(device, dtype, Rule(*rule), learned, follow)
+
+
+def stream(device: torch.device, dtype: torch.dtype, learned: bool, *rule: bool) -> None:
+    """A neuron that goes on from the state that it left."""
+    y = random_source(device, dtype)(*_SHAPE)
+    k = y.new_tensor(_NUMBERS, dtype=ops.state_dtype(y))
+    middle = [k.new_zeros(_SHAPE[1:]) if name in variables(Rule(*rule)) else None for name in "vpc"]
+    halves = zip(y.chunk(2), ((None, None, None, *middle), (*middle, *middle)), strict=True)
+    found = [ops.advance(half, k, Rule(*rule), None, None, None, False, states)[0] for half, states in halves]
+    expected = _Probe(Rule(*rule), k.cpu().double()).forward(y.cpu().double())
+    require_agreement({"output": torch.cat(found)}, {"output": expected}, dtype)
 
 
 def norm(device: torch.device, dtype: torch.dtype) -> None:

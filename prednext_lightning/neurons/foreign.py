@@ -8,6 +8,7 @@ from torch.nn.modules.batchnorm import _BatchNorm
 
 from prednext_lightning.errors import InputError
 from prednext_lightning.metrics.similarity import at_least_float32
+from prednext_lightning.neurons import streaming
 from prednext_lightning.neurons.base import Neuron
 from prednext_lightning.neurons.norm import BatchNorm
 
@@ -53,9 +54,37 @@ def run_from_rest(module: nn.Module, x: Tensor) -> Tensor:
     """`module(x)`, with `reset()` called before and after on every part that has one."""
     _reset(module)
     try:
-        return module(x)
+        if (carry := streaming.current()) is None:
+            return module(x)
+        slots = _restore(module, carry)
+        try:
+            return module(x)
+        finally:  # A backbone ends its model's pass by raising.
+            memories = {key: getattr(part, name) for part, name, key in slots}
+            carry.after.update({key: value for key, value in memories.items() if isinstance(value, Tensor)})
     finally:
         _reset(module)
+
+
+def _restore(module: nn.Module, carry: streaming.Carry) -> list[tuple[nn.Module, str, str]]:
+    """Give SpikingJelly's modules their memories from a stream's state. Returns where each is kept."""
+    slots = []
+    for part in module.modules():
+        memories = dict(part.named_memories()) if from_spikingjelly(part, "base") and "_memories" in vars(part) else None  # type: ignore[operator]
+        is_hidden = (part is module and not list(part.children())) or from_spikingjelly(part, "neuron") or hasattr(part, "reset")
+        if memories is None and is_hidden and not type(part).__module__.startswith("torch.nn."):
+            raise InputError(
+                f"{type(part).__name__} cannot take one frame at a time, since its state is its own. Subclass one of "
+                "our neurons, or SpikingJelly's MemoryModule."
+            )
+        for name, rest in (memories or {}).items():
+            if not isinstance(rest, Tensor | float | None):
+                raise InputError(f"{type(part).__name__} cannot take one frame at a time: its {name} is no tensor.")
+            key, value = carry.take(part, name, None)
+            if value is not None:
+                setattr(part, name, value.clone())
+            slots.append((part, name, key))
+    return slots
 
 
 def _reset(module: nn.Module) -> None:

@@ -22,6 +22,9 @@ from typing import Any, NamedTuple
 from torch import Tensor, clamp, floor, sigmoid
 
 type Value = Any  # a tensor, a Numba scalar or a Triton block
+# `v, p, c` before the first step, and then where to leave them after the last. None is rest, or not wanted.
+type States = tuple[Tensor | None, ...]
+NO_STATES: States = (None,) * 6
 
 
 class Rule(NamedTuple):
@@ -36,6 +39,11 @@ class Rule(NamedTuple):
     sigmoid_surrogate: bool  # with neither, the rectangle
     rounds: bool
     bounded: bool
+
+
+def variables(rule: Rule) -> list[str]:
+    """Those of `v, p, c` that this rule uses."""
+    return ["v", *"p" * rule.self_prediction, *"c" * rule.complementary]
 
 
 def heaviside(u: Tensor) -> Tensor:

@@ -9,10 +9,12 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from prednext_lightning.jit.choice import why_no_kernels
+from prednext_lightning.neurons import streaming
 from prednext_lightning.neurons.base import Neuron
 from prednext_lightning.neurons.foreign import fire
 from prednext_lightning.neurons.kernels import fused, ops
 from prednext_lightning.neurons.kernels.convolution import Convolution
+from prednext_lightning.neurons.kernels.prepared import prepared
 from prednext_lightning.neurons.norm import BatchNorm, statistics
 
 type Layer = Callable[[Tensor], Tensor]
@@ -120,12 +122,16 @@ def _fused(
     pool: bool, recipe: fused.Recipe | None,
 ) -> Activation:  # fmt: skip
     y = y.contiguous()
-    values, compact, _, unpooled = fused.fire(
-        y, k, neuron.rule, statistics(norm, y, ops), pool=pool, recipe=recipe,
-        before=None if before is None else _last(before.values).to(y.dtype),
-        before_compact=None if before is None else before.compact,
-        after=None if after is None else _last(after.values).to(y.dtype),
-    )  # fmt: skip
+    early, late = (None if each is None else _last(each.values).to(y.dtype) for each in (before, after))
+    if carry := streaming.current():
+        table = carry.once(norm, (y.device, y.dtype), lambda: statistics(norm, y, ops).table)
+        states = neuron.carried(carry, y)
+        values, compact, _, unpooled = ops.advance(y, k, neuron.rule, table, early, late, pool, states)
+    else:
+        values, compact, _, unpooled = fused.fire(
+            y, k, neuron.rule, statistics(norm, y, ops), pool=pool, recipe=recipe, before=early,
+            before_compact=None if before is None else before.compact, after=late,
+        )  # fmt: skip
     for observer in neuron._forward_hooks.values():
         spikes = unpooled if pool else compact if after is None or after.compact is None else compact - after.compact
         observer(neuron, (), spikes.movedim(-1, 2))
@@ -134,7 +140,8 @@ def _fused(
 
 def _convolve(x: Activation, conv: Any) -> tuple[Tensor, fused.Recipe | None]:
     """The output as `[T, B, H, W, C]` and, where there is one, what gives it again."""
-    if not _is_plain(conv) or (x.compact is None and why_no_kernels(x.values.device)):
+    carry = streaming.current()
+    if not _is_plain(conv) or (carry and carry.plain) or (x.compact is None and why_no_kernels(x.values.device)):
         return _last(over_time(conv, x.values)), None
     if x.values.stride(0) == 0 and len(x.values) > 1 and not x.values.requires_grad:
         # One image at every time step, as `expand` gives it.
@@ -148,6 +155,8 @@ def _convolve(x: Activation, conv: Any) -> tuple[Tensor, fused.Recipe | None]:
     if values.shape[3] + 2 * geometry[3] == weight.shape[3]:
         # The kernel fits once, so its stride means nothing. With one, oneDNN's bfloat16 weight gradient is garbage.
         geometry[1] = 1
+    if carry:
+        return carry.once(conv, (values.shape, values.dtype, device), lambda: prepared(values, weight, geometry))(values), None
     return Convolution.apply(values, kept, weight, geometry), (kept, weight.detach(), geometry)
 
 

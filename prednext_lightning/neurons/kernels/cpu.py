@@ -14,7 +14,7 @@ from torch import Tensor
 from prednext_lightning.jit.numba_build import compiled
 from prednext_lightning.jit.threads import launch, parts_for
 from prednext_lightning.neurons.kernels import plain
-from prednext_lightning.neurons.recurrence import FUNCTIONS, Rule, Value, adjoint, step
+from prednext_lightning.neurons.recurrence import FUNCTIONS, NO_STATES, Rule, States, Value, adjoint, step
 
 TAKES_HALF = False
 TILE = 1024
@@ -42,14 +42,15 @@ def moments(y: Tensor, groups: int) -> Tensor:
 
 def forward(
     y: Tensor, table: Tensor, k: Tensor, rule: Rule, before: Tensor | None, after: Tensor | None,
-    out: Tensor | None, compact: Tensor,
+    out: Tensor | None, compact: Tensor, states: States = NO_STATES,
 ) -> None:  # fmt: skip
     """Write the spikes of `(y - mean) · scale + bias + before`, plus `after`, to `out` and `compact`."""
     tensors = _by_time(y, before, after, out, compact)
+    rows = tuple(tensors[0][0, :0] if each is None else each.numpy().reshape(-1) for each in states)
     # These switches only concern the gradient, so one kernel serves them all.
     rule = rule._replace(detach_reset=False, detach_prediction=False, atan_surrogate=False, sigmoid_surrogate=False)
     kernel, tiles = compiled(_forward, y.dtype, RULE=rule), len(table) * _tiles(tensors[0].shape[1] // len(table))
-    launch(kernel, tiles, parts_for(y.numel()), *tensors, _tiled(table), k, y.shape[-1])
+    launch(kernel, tiles, parts_for(y.numel()), *tensors, rows, _tiled(table), k, y.shape[-1])
 
 
 def backward(
@@ -177,8 +178,8 @@ def _shifted_sums(part: int, start: int, stop: int, y: Any, pivots: Any, sums: A
 
 
 def _forward(
-    part: int, start: int, stop: int, y: Any, before: Any, after: Any, out: Any, compact: Any, table: Any,
-    numbers: Any, channels: int,
+    part: int, start: int, stop: int, y: Any, before: Any, after: Any, out: Any, compact: Any, states: Any,
+    table: Any, numbers: Any, channels: int,
 ) -> None:  # fmt: skip
     k = _coefficients(numbers)
     # One loop does it all, so that the arithmetic hides the wait for memory.
@@ -189,6 +190,10 @@ def _forward(
         channel = at % channels
         mean, scale, bias = table[group, 0, channel:], table[group, 3, channel:], table[group, 4, channel:]
         _clear(scratch)
+        for row in range(3):
+            earlier = states[row][at : at + size]
+            for i in range(len(earlier)):
+                scratch[row, i] = earlier[i]
         for t in range(len(y)):
             inputs, early, late = y[t, at : at + size], _run(before, t, at, zeros), _run(after, t, at, zeros)
             values, counts = _run(out, t, at, unwanted), compact[t, at:]
@@ -197,6 +202,10 @@ def _forward(
                 s, v[i], p[i], c[i] = step(x, v[i], p[i], c[i], k, RULE)
                 s += late[i]
                 values[i], counts[i] = s, np.int32(s)
+        for row in range(3):
+            later = states[3 + row][at : at + size]
+            for i in range(len(later)):
+                later[i] = scratch[row, i]
 
 
 def _backward(

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from prednext_lightning.neurons.kernels import plain
 from prednext_lightning.neurons.kernels import triton_kernels as kernels
-from prednext_lightning.neurons.recurrence import Rule
+from prednext_lightning.neurons.recurrence import NO_STATES, Rule, States
 
 TAKES_HALF = True
 
@@ -45,10 +45,10 @@ def merge(
 
 def forward(
     y: Tensor, table: Tensor, k: Tensor, rule: Rule, before: Tensor | None, after: Tensor | None,
-    out: Tensor | None, compact: Tensor,
+    out: Tensor | None, compact: Tensor, states: States = NO_STATES,
 ) -> None:  # fmt: skip
     grid, block = _plan(y, len(y), len(table), _BLOCK)
-    _launch(kernels.forward, grid, y, before, after, out, compact, table, k, len(y), RULE=rule, **block)
+    _launch(kernels.forward, grid, y, before, after, out, compact, *states, table, k, len(y), RULE=rule, **block)
 
 
 def backward(

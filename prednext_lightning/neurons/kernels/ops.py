@@ -14,7 +14,7 @@ from prednext_lightning.errors import InputError
 from prednext_lightning.jit.operators import Operator, constant
 from prednext_lightning.neurons.kernels import plain
 from prednext_lightning.neurons.kernels.convolution import convolve
-from prednext_lightning.neurons.recurrence import Rule
+from prednext_lightning.neurons.recurrence import NO_STATES, Rule, States
 
 
 @cache
@@ -95,17 +95,25 @@ def fire(
 
     Returns the values, the same as uint8 and, with `pool`, the windows' winners and the spikes before pooling.
     """
+    return advance(y, k, Rule(*rule), table, before, after, pool)
+
+
+def advance(
+    y: Tensor, k: Tensor, rule: Rule, table: Tensor | None, before: Tensor | None, after: Tensor | None, pool: bool,
+    states: States = NO_STATES,
+) -> tuple[Tensor, Tensor, Tensor, Tensor]:  # fmt: skip
+    """`fire` with no gradient, from any state."""
     # The kernels check no bounds.
     if any(each is not None and each.shape != y.shape for each in (before, after)):
         raise InputError(f"A shortcut must have the shape of the convolution's output, {list(y.shape)}.")
     kernels, values = backend(y.device), taken(y)
     out, compact, winners, spikes = (y.new_empty(shape, dtype=dtype) for shape, dtype in _results(values, pool))
-    arguments = values, table_or_identity(table, k, y), k, Rule(*rule), taken(before), taken(after)
+    arguments = values, table_or_identity(table, k, y), k, rule, taken(before), taken(after)
     if pool:
-        kernels.forward(*arguments, None, spikes)
+        kernels.forward(*arguments, None, spikes, states)
         kernels.pool(*(each.flatten(0, 1) for each in (spikes, out, compact, winners)))
     else:
-        kernels.forward(*arguments, out, compact)
+        kernels.forward(*arguments, out, compact, states)
     return out.to(y.dtype), compact, winners, spikes
 
 

@@ -187,13 +187,19 @@ def merge(
 
 @triton.jit
 def forward(
-    y, before, after, out, compact, table, numbers, steps, rows, channels,
-    RULE: tl.constexpr, ROWS: tl.constexpr, COLUMNS: tl.constexpr,
+    y, before, after, out, compact, first_v, first_p, first_c, last_v, last_p, last_c, table, numbers, steps, rows,
+    channels, RULE: tl.constexpr, ROWS: tl.constexpr, COLUMNS: tl.constexpr,
 ):  # fmt: skip
     _row, at, mask = _block(tl.program_id(0), rows, channels, ROWS, COLUMNS)
     affine, k = _affine(table, channels, COLUMNS), _coefficients(numbers)
     v = tl.zeros((ROWS, COLUMNS), table.dtype.element_ty)
     p, c = v, v
+    if first_v is not None:
+        v = tl.load(first_v + at, mask, 0)
+    if first_p is not None:
+        p = tl.load(first_p + at, mask, 0)
+    if first_c is not None:
+        c = tl.load(first_c + at, mask, 0)
     for t in range(steps):
         now = at + t * _step_size(rows, channels)
         x, _centred = _current(y, before, now, mask, affine)
@@ -203,6 +209,12 @@ def forward(
         if out is not None:
             tl.store(out + now, s, mask)
         tl.store(compact + now, s.to(tl.uint8), mask)
+    if last_v is not None:
+        tl.store(last_v + at, v, mask)
+    if last_p is not None:
+        tl.store(last_p + at, p, mask)
+    if last_c is not None:
+        tl.store(last_c + at, c, mask)
 
 
 @triton.jit
