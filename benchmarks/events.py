@@ -71,7 +71,7 @@ def compare(name: str, data: EventDataModule, scratch: Path, repeats: int) -> No
         "ours, the same frames": lambda: ours(plain),
         "ours, augmented": lambda: ours(training),
     }
-    assert all(map(torch.equal, batches(map(jelly.load_npz_frames, stored)), ours(plain)))
+    assert all(map(torch.equal, batches(map(jelly.load_npz_frames, stored)), ours(plain), strict=True))
     times: dict[str, list[float]] = {side: [] for side in epochs}
     for _ in range(repeats):
         for each, epoch in epochs.items():

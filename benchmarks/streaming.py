@@ -39,7 +39,10 @@ def main() -> None:
     start = frames[:2].double()
     torch.testing.assert_close(ours(network.double(), start, [None]), theirs(peer.double(), start))
     functional.reset_net(peer.float())
-    calls = {"ours": partial(ours, network.float(), frames, [None]), "SpikingJelly": partial(theirs, peer, frames.contiguous())}
+    calls = {
+        "ours": partial(ours, network.float(), frames, [None]),
+        "SpikingJelly": partial(theirs, peer, frames.contiguous()),
+    }
     seconds = setup.median_seconds(calls, args.repeats)
     print(f"{setup.machine(args.device)}; {args.size} px, batch {args.batch}; the features agree in float64")
     for name, each in seconds.items():

@@ -3,6 +3,7 @@
 import csv
 import io
 import itertools
+import math
 import os
 import re
 from collections.abc import Iterable, Iterator
@@ -65,7 +66,7 @@ def refuse_overwrite(path: Path, overwrite: bool) -> None:
 
 def write_keeping_earlier(path: Path, text: str) -> None:
     """Write `results.json`, say. An earlier one that differs stays as `results.1.json`, then `results.2.json`."""
-    content = text.encode()
+    content = text.encode(errors="surrogateescape")
     with replacing(path) as file:
         file.write(content)
         if path.exists() and path.read_bytes() != content:
@@ -74,11 +75,29 @@ def write_keeping_earlier(path: Path, text: str) -> None:
 
 
 def write_csv(path: Path, rows: Iterable[Iterable[Any]]) -> None:
-    """Write a table. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    """Write a table."""
+    with replacing(path) as file:
+        file.write(as_csv(rows).encode(errors="surrogateescape"))
+
+
+def as_csv(rows: Iterable[Iterable[Any]]) -> str:
+    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
     table = io.StringIO()
     csv.writer(table).writerows([_as_text(cell) for cell in row] for row in rows)
-    with replacing(path) as file:
-        file.write(table.getvalue().encode(errors="surrogateescape"))
+    return table.getvalue()
+
+
+def time_columns(ranges: Any) -> tuple[list[str], list[list[Any]]]:
+    """The names and each row's cells for starts and ends `[N, 2]`. There are none where all rows are whole files."""
+    rows = ranges.tolist()
+    if all(row == [0, math.inf] for row in rows):
+        return [], [[] for _ in rows]
+    return ["start", "end"], [[start, "" if math.isinf(end) else end] for start, end in rows]
+
+
+def unguarded(cell: str) -> str:
+    """A cell without the apostrophe that `as_csv` put before it."""
+    return cell[1:] if _as_text(cell[1:]) == cell != "" else cell
 
 
 def _as_text(cell: Any) -> Any:

@@ -89,7 +89,8 @@ class ToyData(FromDataset):
         self.validation_split = "val"
 
     def table(self, split):
-        return SimpleNamespace(labels=self.video_ids(split)[:, 0] % len(self.classes))
+        labels = self.video_ids(split)[:, 0] % len(self.classes)
+        return SimpleNamespace(labels=labels, path=str, ranges=np.tile([0, np.inf], (len(labels), 1)))
 
     def video_ids(self, split):
         return np.array(self.ids[split])[:, None]

@@ -1,13 +1,13 @@
 """An estimate of a network's energy from its synaptic operations, layer by layer, beside that with ReLU."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from contextlib import ExitStack
 from functools import partial
 from typing import Any, NamedTuple
 
 from torch import Tensor, nn
 
-from prednext_lightning.backbones.operations import Operations, count_operations
+from prednext_lightning.backbones.operations import Operations, count_with_dense
 from prednext_lightning.neurons import named_neurons
 from prednext_lightning.neurons.unit import count_spikes
 
@@ -16,6 +16,7 @@ ACCUMULATE_JOULES = 0.9e-12
 MULTIPLY_ACCUMULATE_JOULES = 4.6e-12
 
 _SYNAPSES = (nn.Conv1d, nn.Conv2d, nn.Conv3d, nn.Linear)
+_COUNTS, _TOTAL = (*Operations._fields, "dense"), "."  # no module has that name
 
 
 class LayerEnergy(NamedTuple):
@@ -44,40 +45,47 @@ class EnergyMeter:
     def __init__(self, backbone: nn.Module) -> None:
         self.backbone = backbone
         self.clips = 0
-        self._synapses = {name: module for name, module in backbone.named_modules() if isinstance(module, _SYNAPSES)}
-        self._sums: dict[str, Counter[str]] = {name: Counter() for name in [*self._synapses, ""]}
+        self._sums: dict[str, Counter[str]] = defaultdict(Counter)
         self._latest = ""
 
     def add(self, clips: Tensor) -> None:
         """Count clips `[T, B, C, H, W]`."""
+        modules = dict(self.backbone.named_modules())
         with ExitStack() as hooks:
-            for name, synapse in self._synapses.items():
-                hooks.enter_context(synapse.register_forward_hook(partial(self._count_dense, name)))
+            for name, module in modules.items():
+                if isinstance(module, _SYNAPSES):
+                    hooks.enter_context(module.register_forward_hook(partial(self._note_synapse, name)))
             for neuron in named_neurons(self.backbone).values():
                 hooks.enter_context(neuron.register_forward_hook(self._count_spikes))
-            operations = count_operations(self.backbone, clips)
-        for name, sums in self._sums.items():
-            sums.update(operations.get(name, Operations(0, 0))._asdict())
+            totals = count_with_dense(self.backbone, clips)
+        own = {name: Counter(dict(zip(_COUNTS, each, strict=True))) for name, each in totals.items()}
+        self._sums[_TOTAL].update(own[""])
+        # What a module computes beside its submodules, such as attention, is a row too.
+        for name in sorted(own.keys() - {""}, key=len):
+            outer = max((each for each in own if name.startswith(f"{each}.")), key=len, default="")
+            own[outer].subtract(dict(zip(_COUNTS, totals[name], strict=True)))
+        for name, sums in own.items():
+            if sums["dense"]:
+                self._sums[name].update(sums)
         self.clips += clips.shape[1]
 
     def layers(self) -> list[LayerEnergy]:
-        """Each convolution and Linear layer, then "total", which also holds weightless products such as attention."""
+        """Each convolution and Linear layer, each module with products of its own, and then "total", their sum."""
+        modules = self.backbone.named_modules()
+        names = {name: name if isinstance(each, _SYNAPSES) else f"{name} (products)".strip() for name, each in modules}
         return [
             LayerEnergy(
-                name or "total",
+                shown,
                 sums["spikes"] / sums["chances"] if sums["chances"] else None,
-                *(sums[count] / self.clips for count in (*Operations._fields, "dense")),
+                *(sums[count] / self.clips for count in _COUNTS),
             )
-            for name, sums in self._sums.items()
+            for name, shown in (names | {_TOTAL: "total"}).items()
+            if (sums := self._sums[name])["dense"]
         ]
 
-    def _count_dense(self, name: str, synapse: Any, inputs: Any, out: Tensor) -> None:
+    def _note_synapse(self, name: str, *_: Any) -> None:
         self._latest = name
-        self._note(dense=out.numel() * synapse.weight.shape[1:].numel())
 
     def _count_spikes(self, neuron: nn.Module, inputs: Any, spikes: Tensor) -> None:
-        self._note(spikes=int(count_spikes(spikes)), chances=spikes.numel())
-
-    def _note(self, **counts: int) -> None:
-        for name in {self._latest, ""}:
-            self._sums[name].update(counts)
+        for name in self._latest, _TOTAL:
+            self._sums[name].update(spikes=int(count_spikes(spikes)), chances=spikes.numel())

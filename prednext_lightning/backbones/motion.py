@@ -35,7 +35,9 @@ def on_input(network: Any, clips: Tensor, run: Callable[[Tensor], Tensor]) -> Te
     motion = _scaled(change, power)[None].to(clips.dtype)
     if network.input == "both":
         return run(torch.cat([clips, motion], dim=2))
-    return carry.where(seen.flatten() > 0, lambda: run(motion), clips.new_zeros(1, frame.shape[0], network.out_features))
+    return carry.where(
+        seen.flatten() > 0, lambda: run(motion), clips.new_zeros(1, frame.shape[0], network.out_features)
+    )
 
 
 def as_input(clips: Tensor, input: Input) -> Tensor:

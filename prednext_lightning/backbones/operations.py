@@ -36,9 +36,15 @@ def count_operations(network: nn.Module, x: Tensor) -> dict[str, Operations]:
 
     Convolutions, Linear layers and matrix products count. A module's count includes its submodules'.
     """
+    return {name: Operations(*own[:2]) for name, own in count_with_dense(network, x).items()}
+
+
+def count_with_dense(network: nn.Module, x: Tensor) -> dict[str, tuple[int, ...]]:
+    """As `count_operations`, with a third count: the products that real values would need in place of the spikes."""
     from spikingjelly.activation_based import op_counter
 
-    accumulates, products = op_counter.SynOpCounter(), op_counter.MACCounter()
+    accumulates, products, dense = op_counter.SynOpCounter(), op_counter.MACCounter(), op_counter.MACCounter()
+    dense.rules = {op: partial(_dense_products, op) for op in _OPERANDS}
     accumulates.rules = {op: partial(_accumulates, op, accumulates.rules[op]) for op in _OPERANDS}
     products.rules = {op: partial(_products, op, products.rules[op]) for op in _OPERANDS}
     with evaluating(network), ExitStack() as stack:
@@ -46,13 +52,15 @@ def count_operations(network: nn.Module, x: Tensor) -> dict[str, Operations]:
             # A hook makes the fused operation call each module, so that the counts find their names.
             stack.enter_context(module.register_forward_pre_hook(lambda *_: None))
         # Under inference mode, Linear would reach the counters whole and go uncounted.
-        with torch.inference_mode(False), torch.no_grad(), op_counter.DispatchCounterMode([accumulates, products]):
+        with (
+            torch.inference_mode(False),
+            torch.no_grad(),
+            op_counter.DispatchCounterMode([accumulates, products, dense]),
+        ):
             network(x)
-    counts = accumulates.get_counts(), products.get_counts()
+    counts = accumulates.get_counts(), products.get_counts(), dense.get_counts()
     scopes = [scope for scope in counts[0] if scope != "Global"]
-    return {
-        scope.partition(".")[2]: Operations(*(sum(each[scope].values()) for each in counts)) for scope in sorted(scopes)
-    }
+    return {scope.partition(".")[2]: tuple(sum(each[scope].values()) for each in counts) for scope in sorted(scopes)}
 
 
 def _accumulates(op: Any, rule: Callable[..., int], args: tuple[Any, ...], kwargs: dict[str, Any], out: Tensor) -> int:
@@ -66,6 +74,11 @@ def _accumulates(op: Any, rule: Callable[..., int], args: tuple[Any, ...], kwarg
 
 def _products(op: Any, rule: Callable[..., int], args: tuple[Any, ...], kwargs: dict[str, Any], out: Tensor) -> int:
     return rule(args, kwargs, out) if _summed_operand(op, args) is None else 0
+
+
+def _dense_products(op: Any, args: tuple[Any, ...], kwargs: dict[str, Any], out: Tensor) -> int:
+    is_convolution = op is _aten.convolution.default
+    return out.numel() * (args[1].shape[1:].numel() if is_convolution else args[_OPERANDS[op][0]].shape[-1])
 
 
 def _summed_operand(op: Any, args: tuple[Any, ...]) -> int | None:

@@ -141,6 +141,7 @@ def call(function: Callable[..., Any], args: Sequence[str]) -> Any:
         # The parser would read a word of type `str` or `Path` as YAML.
         parser.add_argument(name, type=lambda word: word, nargs="+" if many else None, help=helps.get(name))
     parser.add_function_arguments(function, as_group=False, sub_configs=True, skip=set(positional))
+    args = _with_values(args, {f"--{name}" for name, each in parameters.items() if each.annotation is bool})
     named, is_all = parser.preview(args)
     given = named if is_all else parser.given(args, classes_in(named))
     with building():
@@ -149,6 +150,15 @@ def call(function: Callable[..., Any], args: Sequence[str]) -> Any:
     if options.get("out") is not None:
         paths["out"] = local_path(options["out"])
     return function(**{name: options[name] for name in parameters} | paths)
+
+
+def _with_values(args: Sequence[str], switches: set[str]) -> list[str]:
+    """A switch that stands alone is true."""
+    words = []
+    for word, following in pairwise([*args, ""]):
+        has_value = following.lower() in ("true", "false", "yes", "no", "on", "off", "0", "1")
+        words += [word, "true"] if word in switches and not has_value else [word]
+    return words
 
 
 def config_path(name: str) -> Path:

@@ -71,7 +71,9 @@ def _check_kernels(device: torch.device, quick: bool) -> Iterator[str]:
     for name, neuron in neurons.items():
         variant = bool(list(neuron.parameters())), *neuron.rule
         checks[name] = [
-            (f"neurons.checks:{each}", dtype, *variant) for dtype in _PRECISIONS for each in ("layer", "neuron", "stream")
+            (f"neurons.checks:{each}", dtype, *variant)
+            for dtype in _PRECISIONS
+            for each in ("layer", "neuron", "stream")
         ]
     for name, calls in checks.items():
         outcomes = [(call[1], run_check(call[0], device, *call[1:])) for call in calls]

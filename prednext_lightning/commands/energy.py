@@ -11,7 +11,7 @@ from prednext_lightning.data.loading.order import Visit
 from prednext_lightning.data.request import ClipRequest
 from prednext_lightning.errors import InputError
 from prednext_lightning.files import refuse_overwrite, write_csv
-from prednext_lightning.running.inference import open_files
+from prednext_lightning.running.inference import open_files, own_options
 from prednext_lightning.tasks.retrieval import Retrieval
 
 
@@ -22,7 +22,7 @@ def energy(
 
     Args:
         checkpoint: Any checkpoint, or exported weights. The clip settings are its own.
-        videos: A video, or a folder of them. Each gives its middle clip.
+        videos: A video, a folder of them or a CSV file that lists some. Each gives its middle clip.
             For a model that was trained on images or on events, they are those.
         out: A CSV file to write the table to as well.
         sample: The most videos to read, spread evenly over the folder.
@@ -35,7 +35,8 @@ def energy(
     model = Retrieval(pretrained=checkpoint)
     model.require_weights()
     data = open_files(videos, model.provenance.clip, num_workers=0)
-    data.setup("predict", ClipRequest(test_clips=1, clip=model.provenance.clip))
+    with own_options():
+        data.setup("predict", ClipRequest(test_clips=1, clip=model.provenance.clip))
     model.calibrate(data.sample)
     device = "cuda" if torch.cuda.is_available() else "cpu"
     meter, samples = EnergyMeter(model.backbone.to(device)), data.predict_dataloader().dataset

@@ -1,18 +1,29 @@
-"""`prednext export`: a backbone as safetensors."""
+"""`prednext export`: a model as safetensors, ONNX, NIR, or a folder to share."""
 
+import importlib
+import json
 import logging
 from copy import replace
 from pathlib import Path
+from typing import Any
 
 from prednext_lightning import specs
+from prednext_lightning.deploy.card import model_card
+from prednext_lightning.deploy.portable import Portable
 from prednext_lightning.errors import InputError
 from prednext_lightning.files import refuse_overwrite, replacing
+from prednext_lightning.formats import shared
+from prednext_lightning.formats.checkpoints import Checkpoint, medium_of
 from prednext_lightning.formats.exports import write_export
 from prednext_lightning.formats.outside import OutsideBackbone
+from prednext_lightning.formats.run_files import RESULTS
 from prednext_lightning.formats.saved_backbone import SavedBackbone
-from prednext_lightning.formats.sources import read_backbone
+from prednext_lightning.formats.sources import classifier_file, read_backbone
+from prednext_lightning.report.settings import method_name, training_settings
 
 log = logging.getLogger(__name__)
+
+_SUFFIXES = (".safetensors", ".onnx", ".nir")
 
 
 def export(
@@ -20,26 +31,78 @@ def export(
     out: Path = Path("backbone.safetensors"),
     overwrite: bool = False,
     videos: Path | None = None,
+    stream: bool = False,
 ) -> None:
-    """Write a checkpoint's backbone with its settings. `load_backbone` and `--model.pretrained` read the file.
+    """Write a model for use elsewhere. The name of `out` picks the format.
 
     Args:
-        checkpoint: Any checkpoint, or a ResNet's weights.
-        out: The file to write.
+        checkpoint: Any checkpoint, exported weights, a shared folder or its hub name, or a ResNet's weights.
+        out: A .safetensors file holds the backbone. An .onnx or .nir file holds any head too, and so does a name with
+            no suffix, which becomes a folder for the Hugging Face hub.
         overwrite: Replace `out` if it exists.
         videos: A folder of training videos, on which a ReLU ResNet is converted.
+        stream: Make the ONNX file take one frame and a state, and not whole clips.
     """
-    refuse_overwrite(out := Path(out), overwrite)
+    suffix = "" if (out := Path(out)).is_dir() and out.suffix.lower() not in _SUFFIXES else out.suffix.lower()
+    if suffix and suffix not in _SUFFIXES:
+        raise InputError(f"--out must end in {', '.join(_SUFFIXES)}, or have no suffix for a folder; not in {suffix}.")
+    if stream and suffix != ".onnx":
+        raise InputError("--stream is for an .onnx file.")
+    for path in [out] if suffix else (out / name for name in shared.FILES):
+        refuse_overwrite(path, overwrite)
+    exporter = _exporter(suffix[1:]) if suffix in (".onnx", ".nir") else None
     saved = read_backbone(checkpoint)
     if isinstance(saved, OutsideBackbone) and saved.odds_of_relu > 1:
         saved = _converted(saved, videos)
+    classifier = None if suffix == ".safetensors" or isinstance(saved, OutsideBackbone) else classifier_file(checkpoint)
+    if not suffix:
+        _share(out, saved, classifier)
+        return
     with replacing(out) as file:
-        write_export(saved, file)
-    log.info("Wrote %s: %d tensors, %.1f MB.", out, len(saved.weights), out.stat().st_size / 1e6)
+        if exporter is None:
+            write_export(saved, file)
+        else:
+            model = _portable(saved, classifier)
+            file.write(exporter.as_onnx(model, stream) if suffix == ".onnx" else exporter.as_nir(model))
+    checked = " It has been checked against the model." if exporter else ""
+    log.info("Wrote %s: %.1f MB.%s", out, out.stat().st_size / 1e6, checked)
+
+
+def _exporter(name: str) -> Any:
+    try:
+        return importlib.import_module(f"prednext_lightning.deploy.{name}_export")
+    except ModuleNotFoundError as error:
+        raise InputError(f'This export needs {error.name}. Install the package with: pip install ".[{name}]"') from None
+
+
+def _portable(saved: SavedBackbone, classifier: Path | None) -> Portable:
+    # Late, since other exports need no Lightning.
+    from prednext_lightning.data.videos import VideoDataModule
+    from prednext_lightning.tasks.finetune import Finetune
+
+    clip = saved.provenance.clip or vars(VideoDataModule.recipe.clip)
+    if classifier is None:
+        saved.load_into(backbone := specs.build(saved.spec))
+        return Portable(backbone.float().eval(), None, [], clip, medium_of(clip))
+    model = Finetune.load_from_checkpoint(classifier).float().eval()
+    return Portable(model.backbone, model.head, model.classes, clip, medium_of(clip), model.test_clips)
+
+
+def _share(out: Path, saved: SavedBackbone, classifier: Path | None) -> None:
+    checkpoint, results = classifier and Checkpoint.read(classifier), None
+    if classifier and checkpoint:
+        saved = replace(saved, provenance=checkpoint.provenance)
+        if (tested := classifier.parent.parent / RESULTS).is_file():
+            found = json.loads(tested.read_bytes())
+            is_its_own = found.get("history") == json.loads(json.dumps(checkpoint.provenance.history))
+            results = found if is_its_own and "top1" in found else None
+    method = method_name([training_settings(each) for each in saved.provenance.history])
+    card = model_card(out.resolve().name, saved, method, medium_of(saved.provenance.clip), results)
+    shared.write_folder(out, saved, checkpoint or None, card)
+    log.info("Wrote %s. Add a licence to its README.md before you publish it.", out)
 
 
 def _converted(saved: SavedBackbone, videos: Path | None) -> SavedBackbone:
-    # Late, since other exports need no Lightning.
     from prednext_lightning.running.inference import open_files
     from prednext_lightning.tasks.retrieval import Retrieval
 

@@ -1,9 +1,11 @@
-"""`prednext search`: the embedded videos nearest to a query video."""
+"""`prednext search`: the embedded videos, or moments in them, nearest to a query."""
 
 import json
+import math
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
+import numpy as np
 import torch
 
 from prednext_lightning.data.request import ClipRequest
@@ -23,6 +25,15 @@ class Match(NamedTuple):
     similarity: float
 
 
+class Moment(NamedTuple):
+    """Likewise a stretch of a video, in seconds. An `end` of None is the file's."""
+
+    path: str
+    similarity: float
+    start: float
+    end: float | None
+
+
 class Searcher:
     """A model and an embedding file, loaded once for any number of queries."""
 
@@ -38,23 +49,54 @@ class Searcher:
         if stored.calibration is not None:
             self._model.convert_as_before(torch.from_numpy(stored.calibration))
         self._request = ClipRequest(test_clips=stored.clips, clip=stored.clip)
-        self._paths = stored.paths
+        self._paths, self._ranges, self._window = stored.paths, stored.ranges, stored.window
+        self._has_times = bool((stored.ranges != [0, math.inf]).any())
+        # Each row's last neighbour in an unbroken run of windows.
+        goes_on = (self._paths[1:] == self._paths[:-1]) & (self._ranges[1:, 0] < self._ranges[:-1, 1])
+        ends = np.flatnonzero(np.append(~goes_on, True))
+        self._run_ends = torch.from_numpy(ends[ends.searchsorted(np.arange(len(self._paths)))])
         gallery = torch.from_numpy(stored.features)
         # A lone video would vanish if it were centred on itself.
         self._centre = gallery.mean(dim=0) * (len(gallery) > 1)
         self._gallery = standardise_(gallery, self._centre)
 
-    def search(self, query: str | Path, k: int = 10) -> list[Match]:
-        """The `k` nearest videos, best first. The query is among them if it was embedded too."""
+    def search(self, query: str | Path, k: int = 10, start: float = 0.0, end: float | None = None) -> list[Any]:
+        """The `k` nearest to the query from `start` to `end` seconds, best first. It is among them if it was embedded.
+
+        Each is a `Match`, or a `Moment` where the file holds stretches. No two moments overlap.
+        """
         if k < 1:
             raise InputError(f"k must be at least 1, not {k}.")
+        if not 0 <= start < (end := math.inf if end is None else end):
+            raise InputError(f"start and end must be seconds with 0 <= start < end, not {start} and {end}.")
         if Path(query).is_dir() and not frames_among([each.name for each in Path(query).iterdir()]):
             raise InputError(f"The query must be one video, and {query} is a folder.")
-        data, width = open_files(Path(query), self._request.clip, num_workers=0), self._gallery.shape[1]
+        data, width = open_files(Path(query), self._request.clip, self._window, num_workers=0), self._gallery.shape[1]
+        data.part = start, end
         found = infer(self._model, video_feature, width, data, self._request, **self._trainer)
-        similarities, rows = nearest(standardise_(found.rows.clone(), self._centre), self._gallery, k)
+        if len(set(found.paths)) > 1 or (len(found.paths) > 1 and not self._window):
+            raise InputError(f"The query must be one video, and {query} holds several.")
+        queries = standardise_(found.rows.clone(), self._centre)
+        if self._has_times:
+            return self._moments(queries, k)
+        similarities, rows = nearest(queries, self._gallery, k)
         ranked = zip(rows[0].tolist(), similarities[0].tolist(), strict=True)
         return [Match(str(self._paths[row]), similarity) for row, similarity in ranked]
+
+    def _moments(self, queries: torch.Tensor, k: int) -> list[Moment]:
+        """Each run of stored windows is compared with the query's windows in their order."""
+        firsts, scores = torch.arange(len(self._gallery)), torch.zeros(len(self._gallery))
+        for offset, query in enumerate(queries):
+            lasts = torch.minimum(firsts + offset, self._run_ends)
+            scores += (self._gallery @ query)[lasts] / len(queries)
+        moments: list[Moment] = []
+        for row in scores.argsort(descending=True, stable=True).numpy():
+            path, start, end = str(self._paths[row]), float(self._ranges[row, 0]), float(self._ranges[lasts[row], 1])
+            if not any(each.path == path and each.start < end and start < (each.end or math.inf) for each in moments):
+                moments.append(Moment(path, float(scores[row]), start, None if math.isinf(end) else end))
+                if len(moments) == k:
+                    break
+        return moments
 
 
 def search(
@@ -64,8 +106,10 @@ def search(
     k: int = 10,
     format: Literal["table", "json"] = "table",
     accelerator: str = "auto",
-) -> list[Match]:
-    """Print the embedded videos that are nearest to a query video.
+    start: float = 0.0,
+    end: float | None = None,
+) -> list[Any]:
+    """Print the embedded videos, or the moments in them, that are nearest to a query video.
 
     Args:
         checkpoint: The checkpoint that made the embeddings, or its export.
@@ -74,12 +118,15 @@ def search(
         k: How many videos to list.
         format: How to print them.
         accelerator: As Lightning's: "cpu", "gpu" or "auto".
+        start: Where in the video the query starts, in seconds.
+        end: Where it ends.
     """
-    matches = Searcher(checkpoint, embeddings, accelerator).search(query, k)
+    matches = Searcher(checkpoint, embeddings, accelerator).search(query, k, start, end)
     if format == "json":
         print(json.dumps([{"rank": rank, **match._asdict()} for rank, match in enumerate(matches, 1)], indent=2))
     else:
-        print("rank  similarity  path")
-        for rank, (path, similarity) in enumerate(matches, 1):
-            print(f"{rank:>4}  {similarity:>10.4f}  {path if path.isprintable() else ascii(path)}")
+        print("rank  similarity  " + "    start       end  " * isinstance(matches[0], Moment) + "path")
+        for rank, (path, similarity, *times) in enumerate(matches, 1):
+            when = "".join(" " * 10 if each is None else f"{each:>9.2f} " for each in times) + " " * bool(times)
+            print(f"{rank:>4}  {similarity:>10.4f}  {when}{path if path.isprintable() else ascii(path)}")
     return matches

@@ -1,7 +1,7 @@
 """What the data modules of videos, images and events share: clip settings, loaders and batches."""
 
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from copy import copy, replace
 from dataclasses import asdict
 from pathlib import Path
@@ -134,11 +134,11 @@ class ClipDataModule[T: Table](SplitDataModule[T]):
         """The test videos."""
         return self.split_dataloader("test")
 
-    def split_dataloader(self, split: Split) -> DataLoader[Any]:
-        """Each video of any split once, sampled for evaluation."""
+    def split_dataloader(self, split: Split, only: Sequence[int] | None = None) -> DataLoader[Any]:
+        """Each video of any split once, or `only` those at some places, sampled for evaluation."""
         samples = self.evaluation_samples(split)
         videos = max(1, self.batch_size // distributed.world_size() // samples.shape[0])
-        return evaluation_loader(samples, videos, **self.loader_options())
+        return evaluation_loader(samples, videos, only, **self.loader_options())
 
     def sample(self, count: int) -> Sample:
         """The middle clips of `count` videos spread over the set. Where it has fewer, each gives several clips."""

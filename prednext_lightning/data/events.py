@@ -17,7 +17,7 @@ from prednext_lightning.data.listing.catalogue import Entry, Split
 from prednext_lightning.data.listing.shares import Shares
 from prednext_lightning.data.loading.batches import as_counts, evaluation_batch, training_batch
 from prednext_lightning.data.loading.event_samples import EvaluationEvents, TrainingEvents
-from prednext_lightning.data.media import EVENTS, medium_of
+from prednext_lightning.data.media import EVENTS
 from prednext_lightning.data.recordings import RecordingDataModule
 from prednext_lightning.data.request import ClipRequest, EvalBatch, Recipe, TrainBatch
 from prednext_lightning.errors import InputError, VideoError
@@ -25,6 +25,7 @@ from prednext_lightning.events.augmentation import EventAugmentation
 from prednext_lightning.events.frames import as_picture
 from prednext_lightning.events.info import EventInfo
 from prednext_lightning.events.sampling import EventClip, Ruler, SplitBy, usual_sensor
+from prednext_lightning.formats.checkpoints import medium_of
 
 _USUAL_AUGMENTATION = EventAugmentation()
 _LONG_MICROSECONDS, _FRAME_MS_OF_LONG_ONES = 20_000_000, 30.0
@@ -59,7 +60,9 @@ class EventDataModule(RecordingDataModule[EventTable]):
         tuning_share: Hold this share of each class's training recordings out, and score them in place of the
             validation and test ones. Choose your settings on these.
         label_share: A model that needs labels gets only this share of each class's training recordings.
-        share_seed: Draws those two shares.
+        share_seed: Draws those two shares, and the folds.
+        folds: Cross-validate: divide the recordings into this many parts by group.
+        fold: The part that is scored, from 0. The others are trained on.
     """
 
     medium = EVENTS
@@ -86,6 +89,8 @@ class EventDataModule(RecordingDataModule[EventTable]):
         tuning_share: float = 0.0,
         label_share: float = 1.0,
         share_seed: int = 0,
+        folds: int | None = None,
+        fold: int | None = None,
     ) -> None:
         if sum(each is not None for each in (frame_ms, frame_events, share if split_by is None else split_by)) > 1:
             raise InputError(
@@ -96,7 +101,7 @@ class EventDataModule(RecordingDataModule[EventTable]):
         self.frame_ms, self.frame_events, self.split_by, self.share = frame_ms, frame_events, split_by, share
         if augmentation.flip is None:
             augmentation = replace(augmentation, flip=0.5 if self.flip_keeps_label else 0.0)
-        shares = Shares(tuning_share, label_share, share_seed)
+        shares = Shares(tuning_share, label_share, share_seed, folds, fold)
         super().__init__(root, batch_size, num_workers, augmentation, skip_bad_files, clips_per_video, shares)
 
     def check_request(self) -> None:
@@ -122,7 +127,7 @@ class EventDataModule(RecordingDataModule[EventTable]):
 
     def settle(self, table: EventTable) -> None:
         """Cut into a few frames, a long recording would be a blur."""
-        is_open = not (self.official or medium_of(self.request.clip) is EVENTS or self._user_cuts_frames)
+        is_open = not (self.official or medium_of(self.request.clip) == EVENTS.plural or self._user_cuts_frames)
         if is_open and len(table) and np.median(table.durations) > _LONG_MICROSECONDS:
             self.clip |= _WHOLE | {"frame_ms": _FRAME_MS_OF_LONG_ONES}
 

@@ -1,8 +1,8 @@
 """The three kinds of file that a data set can list."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import av
 from PIL import Image
@@ -40,11 +40,6 @@ class Medium(NamedTuple):
     def has(self, name: str) -> bool:
         """Whether a file's name ends as this medium's do."""
         return name.lower().endswith(self.suffixes)
-
-
-def medium_of(clip: Mapping[str, Any] | None) -> Medium:
-    """What a model with these clip settings was trained on."""
-    return IMAGES if "columns" in (clip or {}) else EVENTS if "split_by" in (clip or {}) else VIDEOS
 
 
 def _probe_video(path: str) -> bytes:

@@ -50,7 +50,9 @@ class VideoDataModule(RecordingDataModule[VideoTable]):
         tuning_share: Hold this share of each class's training recordings out, and score them in place of the
             validation and test videos. Choose your settings on these.
         label_share: A model that needs labels gets only this share of each class's training recordings.
-        share_seed: Draws those two shares.
+        share_seed: Draws those two shares, and the folds.
+        folds: Cross-validate: divide the videos into this many parts by group.
+        fold: The part that is scored, from 0. The others are trained on.
     """
 
     medium = VIDEOS
@@ -73,10 +75,12 @@ class VideoDataModule(RecordingDataModule[VideoTable]):
         tuning_share: float = 0.0,
         label_share: float = 1.0,
         share_seed: int = 0,
+        folds: int | None = None,
+        fold: int | None = None,
     ) -> None:
         self.frames, self.stride, self.size, self.fps = frames, stride, size, fps
         self.backend = backend
-        shares = Shares(tuning_share, label_share, share_seed)
+        shares = Shares(tuning_share, label_share, share_seed, folds, fold)
         super().__init__(root, batch_size, num_workers, augmentation, skip_bad_files, clips_per_video, shares)
 
     def catalogue(self) -> Catalogue:

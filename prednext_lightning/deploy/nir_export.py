@@ -1,4 +1,4 @@
-"""A model as a graph of the Neuromorphic Intermediate Representation, once SpikingJelly's reading has agreed with it."""
+"""A model as a graph of the Neuromorphic Intermediate Representation, once SpikingJelly has agreed with it."""
 
 import copy
 import io
@@ -107,4 +107,9 @@ def _plain_net(graph: Builder, network: Any, x: Signal) -> Signal:
     return graph.neuron("dense.sn", network.dense.sn, x)
 
 
-_WALKS: dict[type, Any] = {SEWResNet: _resnet, SpikingResNet: _resnet, CIFAR10Net: _plain_net, CIFAR10NetSeq: _plain_net}
+_WALKS: dict[type, Any] = {
+    SEWResNet: _resnet,
+    SpikingResNet: _resnet,
+    CIFAR10Net: _plain_net,
+    CIFAR10NetSeq: _plain_net,
+}

@@ -52,7 +52,9 @@ class Builder:
         """With its BatchNorm folded in."""
         scale = norm.weight.double() / (norm.running_var.double() + norm.eps).sqrt()
         weight, bias = conv.weight * scale[:, None, None, None], norm.bias - norm.running_mean * scale
-        weight, padding = (weight.mT, conv.padding[::-1]) if turned else (weight, conv.padding)
+        padding = conv.padding
+        if turned:  # Zeros make the kernel square, since the nir package takes it to be.
+            weight, padding = nn.functional.pad(weight.mT, (1, 1)), (1, 1)
         strides = conv.stride if stride is None else (stride, stride)
         node = nir.Conv2d(x.shape[1:], self._array(weight), strides, padding, 1, 1, self._array(bias))
         return self._add(name, node, x, (len(weight), *_sides(x, weight.shape[2:], strides, padding)))

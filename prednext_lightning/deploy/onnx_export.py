@@ -71,7 +71,9 @@ def _check_steps(session: onnxruntime.InferenceSession, step: Step, pixels: Tens
         outputs, state = step.run(frame, state)
         expected = dict(zip(step.output_names, outputs, strict=True)) | {f"next.{key}": x for key, x in state.items()}
         for name, wanted in expected.items() if number > 1 else ():
-            gaps, sizes = (each.reshape(len(frame), -1).norm(dim=1) for each in (torch.tensor(found[name]) - wanted, wanted))
+            gaps, sizes = (
+                each.reshape(len(frame), -1).norm(dim=1) for each in (torch.tensor(found[name]) - wanted, wanted)
+            )
             errors.setdefault(name, []).extend((gaps / (sizes + 1e-6)).tolist())
     for name, each in errors.items():
         if not np.min(each) <= _TOLERANCE:
@@ -91,5 +93,8 @@ def _check_clips(
         expected = _run(stream, frame, state)
         state = {name.replace("next.", "state.", 1): x for name, x in expected.items() if name.startswith("next.")}
     for name, found in _run(session, given, {}).items():
-        if not np.linalg.norm(found - expected[name], axis=1).min() <= _TOLERANCE * np.linalg.norm(expected[name], axis=1).max():
+        if (
+            not np.linalg.norm(found - expected[name], axis=1).min()
+            <= _TOLERANCE * np.linalg.norm(expected[name], axis=1).max()
+        ):
             raise TrainingError(f"ONNX Runtime's {name} of a clip are not those of its steps, so nothing was written.")

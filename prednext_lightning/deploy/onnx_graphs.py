@@ -59,7 +59,9 @@ def stream_file(step: ModelProto, model: Portable) -> ModelProto:
     if model.medium == "videos" and channels == 3:
         text = _FIT_VIDEO.format(size=height)
     else:
-        text = _AS_FLOAT.format(kind="float" if model.counts_events else "uint8", shape=f"{height}, {width}, {channels}")
+        text = _AS_FLOAT.format(
+            kind="float" if model.counts_events else "uint8", shape=f"{height}, {width}, {channels}"
+        )
     fit = compose.add_prefix_graph(parser.parse_graph(text), "fit.", rename_inputs=False, rename_outputs=False)
     return _file(compose.merge_graphs(fit, step.graph, [("fitted", "pixels")]), step, model)
 

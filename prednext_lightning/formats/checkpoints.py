@@ -37,6 +37,11 @@ class Provenance:
     history: list[dict[str, Any]] = field(default_factory=list)
 
 
+def medium_of(clip: Mapping[str, Any] | None) -> str:
+    """What a model with these clip settings was trained on: "videos", "images" or "recordings" of events."""
+    return "images" if "columns" in (clip or {}) else "recordings" if "split_by" in (clip or {}) else "videos"
+
+
 @dataclass
 class Checkpoint:
     """This package's part of a checkpoint.

@@ -2,7 +2,8 @@
 
 import json
 import zipfile
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -13,12 +14,13 @@ from prednext_lightning import __version__
 from prednext_lightning.errors import InputError
 from prednext_lightning.files import check_version
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
+_ROWS = ("features", "paths", "ranges", "contents")
 
 
 @dataclass
 class Embeddings:
-    """One feature per video.
+    """One feature per video, or per stretch of one.
 
     Attributes:
         features: float32 `[N, D]`, neither centred nor scaled.
@@ -28,6 +30,9 @@ class Embeddings:
         clips: How many clips of each video were averaged.
         clip: Their frames, stride, size and fps.
         calibration: If those were ReLU weights, the table that converted them. Version 1 has none.
+        ranges: `[N, 2]`, each row's start and end in seconds. A whole file has 0 and infinity.
+        contents: `[N]`, the content id of its file; 0 from versions 1 and 2.
+        window: The seconds of the windows that the videos were cut into, if they were.
     """
 
     features: NDArray[np.float32]
@@ -36,12 +41,23 @@ class Embeddings:
     weights: str
     clips: int
     clip: dict[str, Any]
-    calibration: NDArray[np.float32] | None = None
+    calibration: NDArray[np.float32] | None
+    ranges: NDArray[np.float64]
+    contents: NDArray[np.int64]
+    window: float | None
+
+    def with_rows_of(self, other: Embeddings, keeps: Callable[[str], bool]) -> Embeddings:
+        """These rows, after those of `other` whose paths it `keeps`."""
+        kept = np.array([keeps(path) for path in other.paths.tolist()], bool)
+        rows = {name: np.concatenate([vars(other)[name][kept], vars(self)[name]]) for name in _ROWS}
+        left_out = np.array([*filter(keeps, other.left_out.tolist()), *self.left_out.tolist()], str)
+        return replace(self, **rows, left_out=left_out)
 
     def write(self, file: BinaryIO) -> None:
         """Store the arrays under their names, and the rest as JSON under `settings`."""
         settings = {"release": __version__, "weights": self.weights, "clips": self.clips, "clip": self.clip}
-        arrays = {"features": self.features, "paths": self.paths, "left_out": self.left_out}
+        settings["window"] = self.window
+        arrays = {name: vars(self)[name] for name in (*_ROWS, "left_out")}
         if self.calibration is not None:
             arrays["calibration"] = self.calibration
         np.savez(file, allow_pickle=False, format_version=FORMAT_VERSION, settings=json.dumps(settings), **arrays)
@@ -56,7 +72,10 @@ class Embeddings:
                 settings = json.loads(file["settings"].item())
                 check_version(file["format_version"].item(), FORMAT_VERSION, path)
                 arrays = file["features"], file["paths"], file["left_out"]
-                return cls(*arrays, settings["weights"], settings["clips"], settings["clip"], file.get("calibration"))
+                made = settings["weights"], settings["clips"], settings["clip"], file.get("calibration")
+                ranges = file.get("ranges", np.tile([0, np.inf], (len(arrays[1]), 1)))
+                contents = file.get("contents", np.zeros(len(ranges), np.int64))
+                return cls(*arrays, *made, ranges, contents, settings.get("window"))
         except InputError:
             raise
         except (KeyError, ValueError, TypeError, EOFError, zipfile.BadZipFile) as error:

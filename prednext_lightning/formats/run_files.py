@@ -7,6 +7,7 @@ from pathlib import Path
 LAST = Path("checkpoints/last.ckpt")
 METRICS = "metrics.csv"
 RESULTS = "results.json"
+PREDICTIONS = "predictions.csv"
 RESULTS_VERSION = 1
 
 

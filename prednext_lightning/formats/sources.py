@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from prednext_lightning import specs
 from prednext_lightning.backbones.conversion import calibrate
 from prednext_lightning.errors import InputError
+from prednext_lightning.formats import shared
 from prednext_lightning.formats.checkpoints import KEY, Checkpoint, read_torch_file
 from prednext_lightning.formats.exports import read_export
 from prednext_lightning.formats.outside import read_resnet
@@ -35,9 +36,9 @@ def load_backbone(path: str | Path, clips: Tensor | None = None, **arguments: An
 
 
 def read_backbone(source: str | Path) -> SavedBackbone:
-    """The backbone in a file, or in a model of the Hugging Face hub such as `timm/resnet18.tv_in1k`."""
+    """The backbone in a file, a shared folder, or a model of the Hugging Face hub such as `timm/resnet18.tv_in1k`."""
     name = str(source)
-    path = _download(name) if _is_hub_name(name) else Path(source)
+    path = _file_of(name, shared.WEIGHTS) if _is_model_folder(name) else Path(source)
     if path.is_file() and _is_safetensors(path):
         try:
             return read_export(path) or read_resnet(safetensors.torch.load_file(path), name)
@@ -51,8 +52,34 @@ def read_backbone(source: str | Path) -> SavedBackbone:
 
 
 def is_available(source: str | Path) -> bool:
-    """Whether `source` is a file, or reads as a name on the hub."""
-    return Path(source).is_file() or _is_hub_name(str(source))
+    """Whether `source` is a file or a shared folder, or reads as a name on the hub."""
+    return Path(source).is_file() or _is_model_folder(str(source))
+
+
+def classifier_file(source: str | Path) -> Path | None:
+    """A checkpoint of the fine-tuned model that `source` names, or None if it has no head."""
+    if not _is_model_folder(name := str(source)):
+        return Path(source) if read_backbone(source).provenance.classes else None
+    config = shared.read_config(_file_of(name, shared.CONFIG))
+    if not (config and config["classes"]):
+        return None
+    return shared.as_checkpoint(name, config, _file_of(name, shared.WEIGHTS), _file_of(name, shared.HEAD))
+
+
+def checkpoint_file(source: str | Path) -> Path:
+    """`source`, or the checkpoint that a shared folder or a hub name stands for."""
+    is_export = Path(source).is_file() and _is_safetensors(Path(source))
+    if not (is_export or _is_model_folder(str(source))):
+        return Path(source)
+    if is_export or (found := classifier_file(source)) is None:
+        raise InputError(
+            f"{source} is a backbone with no head. Give a Finetune run's checkpoint, or its shared folder."
+        )
+    return found
+
+
+def _is_model_folder(name: str) -> bool:
+    return Path(name, shared.WEIGHTS).is_file() or _is_hub_name(name)
 
 
 def _is_safetensors(path: Path) -> bool:
@@ -66,11 +93,13 @@ def _is_hub_name(name: str) -> bool:
     return bool(re.fullmatch(r"\w[\w.-]*/[\w.-]+", name)) and not looks_local
 
 
-def _download(name: str) -> Path:
+def _file_of(name: str, file: str) -> Path:
+    if not _is_hub_name(name):
+        return Path(name, file)
     from huggingface_hub import hf_hub_download
 
     try:
-        return Path(hf_hub_download(name, "model.safetensors"))
+        return Path(hf_hub_download(name, file))
     except Exception as error:  # The hub's client raises its HTTP library's own errors too.
         reason = str(error).partition("\n")[0]
-        raise InputError(f"{name} is no file, and the Hugging Face hub gave no weights for it: {reason}") from error
+        raise InputError(f"{name} is no file, and the Hugging Face hub gave no {file} for it: {reason}") from error

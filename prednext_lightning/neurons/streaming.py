@@ -38,7 +38,9 @@ class Carry:
         self.before, self.after, self.plain = state, StreamState(state), plain
         is_own = isinstance(state, StreamState) and state.owner is network
         self.after.owner, self.after.prepared = network, state.prepared if is_own else {}  # type: ignore[attr-defined]
-        self._names = self.once(network, "names", lambda: {each: specs.uncompiled(name) for name, each in network.named_modules()})
+        self._names = self.once(
+            network, "names", lambda: {each: specs.uncompiled(name) for name, each in network.named_modules()}
+        )
         self._calls: Counter[tuple[nn.Module, str]] = Counter()
 
     def once[T](self, module: nn.Module, purpose: Any, make: Callable[[], T]) -> T:

@@ -156,7 +156,9 @@ def _convolve(x: Activation, conv: Any) -> tuple[Tensor, fused.Recipe | None]:
         # The kernel fits once, so its stride means nothing. With one, oneDNN's bfloat16 weight gradient is garbage.
         geometry[1] = 1
     if carry:
-        return carry.once(conv, (values.shape, values.dtype, device), lambda: prepared(values, weight, geometry))(values), None
+        return carry.once(conv, (values.shape, values.dtype, device), lambda: prepared(values, weight, geometry))(
+            values
+        ), None
     return Convolution.apply(values, kept, weight, geometry), (kept, weight.detach(), geometry)
 
 

@@ -70,6 +70,10 @@ def mean_curve(method: Trained, column: str, points: float = _MAX_POINTS) -> tup
     """The steps `[N]` that all seeds logged, and their values `[seeds, N]`, averaged in bins if there are more."""
     # A short run may log more epochs than steps.
     logs = [max(run.metrics.get(column, {}), run.metrics.get(f"{column}_epoch", {}), key=len) for run in method.runs]
+    if method.runs[0].fold is not None and all(logs):  # Folds differ in length, so each is stretched to the first's.
+        own = np.array(sorted(logs[0]))
+        stretched = ((np.array(sorted(log)) + 1.0, [log[step] for step in sorted(log)]) for log in logs)
+        logs = [dict(zip(own, np.interp((own + 1) / (own[-1] + 1), x / x[-1], y), strict=True)) for x, y in stretched]
     steps = sorted(set.intersection(*map(set, logs)))
     if not steps:
         return None

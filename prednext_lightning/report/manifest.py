@@ -13,11 +13,12 @@ MANIFEST = "study.json"
 
 
 class Entry(NamedTuple):
-    """One run folder, which may not exist yet, and a row and seed that it serves."""
+    """One run folder, which may not exist yet, a row and seed that it serves, and the study's name for its data."""
 
     row: str
     seed: int
     folder: Path
+    data: str = ""
 
 
 class Manifest(NamedTuple):
@@ -36,7 +37,10 @@ class Manifest(NamedTuple):
     def read(cls, folder: Path) -> Manifest:
         """Read the one in a study's folder."""
         contents = read_versioned(folder / MANIFEST, FORMAT_VERSION)
-        entries = [Entry(run["row"], run["seed"], (folder / run["folder"]).resolve()) for run in contents["runs"]]
+        entries = [
+            Entry(run["row"], run["seed"], (folder / run["folder"]).resolve(), run.get("data", ""))
+            for run in contents["runs"]
+        ]
         return cls(contents["definition"], entries)
 
 

@@ -1,4 +1,4 @@
-"""Runs that differ only in their seeds are one method. Each gets a label that tells it from the others."""
+"""Runs that differ only in their seeds and folds are one method. Each gets a label that tells it from the others."""
 
 import json
 from collections import Counter, defaultdict
@@ -18,7 +18,7 @@ _TELLING = ("data.name", "weights", "model.backbone", "model.backbone.neuron", "
 
 @dataclass
 class Method[R: Run]:
-    """One run for each seed."""
+    """One run for each seed and fold."""
 
     label: str
     runs: list[R]
@@ -34,7 +34,7 @@ def methods_of[R: Run](runs: Iterable[R]) -> list[Method[R]]:
     methods = []
     for alike in grouped(runs, lambda run: json.dumps([run.name, run.steps], sort_keys=True)).values():
         # With one seed twice, something unrecorded differs, such as a class's code. That is no spread over seeds.
-        repeats = len({run.seeds for run in alike}) < len(alike)
+        repeats = len({(run.seeds, run.fold) for run in alike}) < len(alike)
         parts = grouped(alike, lambda run: run.origin).values() if repeats else [alike]
         methods += [Method(part[0].name, part) for part in parts]
     for namesakes in grouped(methods, lambda method: method.label).values():

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,7 +10,7 @@ from prednext_lightning.errors import InputError
 from prednext_lightning.formats.checkpoints import Checkpoint
 from prednext_lightning.formats.run_files import LAST, METRICS, RESULTS, RESULTS_VERSION, logged_rows
 from prednext_lightning.report.manifest import MANIFEST, Manifest, read_versioned
-from prednext_lightning.report.settings import Settings, method_name, scoring_settings, training_settings
+from prednext_lightning.report.settings import OWN_FILES, Settings, method_name, scoring_settings, training_settings
 
 
 @dataclass
@@ -23,6 +23,7 @@ class Run:
         name: Its row in the study, or else its method.
         seeds: Those of all the trainings that its weights went through.
         steps: The settings of each of those trainings, and for a test last its own.
+        fold: The part of a cross-validation that it scored or left out.
     """
 
     folder: Path
@@ -30,6 +31,7 @@ class Run:
     name: str
     seeds: tuple[int, ...]
     steps: list[Settings]
+    fold: int | None = field(default=None, kw_only=True)
 
 
 @dataclass
@@ -51,6 +53,7 @@ class _Place(NamedTuple):
     origin: Path
     row: str | None = None
     seed: int | None = None
+    data: str = ""
 
 
 def read_runs(paths: Sequence[Path]) -> tuple[list[Training], list[Evaluation]]:
@@ -79,7 +82,9 @@ def _find(top: Path) -> Iterator[_Place]:
     for folder, children, files in top.walk():
         if MANIFEST in files:
             children.clear()
-            yield from (_Place(each.folder, folder, each.row, each.seed) for each in Manifest.read(folder).entries)
+            yield from (
+                _Place(each.folder, folder, each.row, each.seed, each.data) for each in Manifest.read(folder).entries
+            )
         elif _is_run(folder):
             yield _Place(folder, folder)
         children.sort()
@@ -103,21 +108,28 @@ def _evaluations(place: _Place) -> Iterator[Evaluation]:
         if "history" not in results:
             raise InputError(f"{path} does not say how its model was trained. Run its test again.")
         name, seeds, steps = _describe(place, results["history"])
-        steps.append(scoring_settings(results))
-        if (seeds, steps) not in seen:
-            seen.append((seeds, steps))
-            yield Evaluation(place.folder, place.origin, name, seeds, steps, results)
+        steps.append(_named(scoring_settings(results), place))
+        fold = results.get("data", {}).get("fold")
+        if (seeds, fold, steps) not in seen:
+            seen.append((seeds, fold, steps))
+            yield Evaluation(place.folder, place.origin, name, seeds, steps, results, fold=fold)
 
 
 def _training(place: _Place, tests: list[Evaluation]) -> Training:
     own_tests = [test for test in tests if Path(test.results["checkpoint"] or "").match(f"{place.folder.name}/{LAST}")]
     if (place.folder / LAST).exists():
-        name, seeds, steps = _describe(place, Checkpoint.read(place.folder / LAST).provenance.history)
-    elif own_tests:  # The folder was copied without its checkpoint.
-        name, seeds, steps = _describe(place, own_tests[0].results["history"])
-    else:
-        name, seeds, steps = place.folder.name, (), [{}]
-    return Training(place.folder, place.origin, name, seeds, steps, _read_metrics(place.folder / METRICS))
+        history = Checkpoint.read(place.folder / LAST).provenance.history
+    else:  # The folder may have been copied without its checkpoint.
+        history = own_tests[0].results["history"] if own_tests else None
+    name, seeds, steps = (place.folder.name, (), [{}]) if history is None else _describe(place, history)
+    fold = history[-1].get("data", {}).get("fold") if history else None
+    steps = [*steps[:-1], *(_named(each, place) for each in steps[-1:])]
+    return Training(place.folder, place.origin, name, seeds, steps, _read_metrics(place.folder / METRICS), fold=fold)
+
+
+def _named(step: Settings, place: _Place) -> Settings:
+    """A user's own files take the name that the study has for them."""
+    return step | {"data.name": place.data} if place.data and step.get("data.name") in OWN_FILES else step
 
 
 def _describe(place: _Place, history: list[dict[str, Any]]) -> tuple[str, tuple[int, ...], list[Settings]]:

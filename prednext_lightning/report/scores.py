@@ -1,5 +1,6 @@
 """The scores of all methods on one test set: overall, beside the paper's, and class by class."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -35,7 +36,11 @@ def overall(name: str, title: str, methods: Sequence[Tested], pens: Pens) -> Ite
         (score, ours) for score in scores for ours in (True, False) if ours or any(score in each for each in papers)
     ]
     titles = _TITLES | ({"top1": "Top-1, last epoch"} if "best_top1" in scores else {})
-    header = ["Method", "Seeds", *(titles[score] + ("" if ours else ", paper") for score, ours in columns)]
+    header = [
+        "Method",
+        "Runs" if _has_folds(methods) else "Seeds",
+        *(titles[score] + ("" if ours else ", paper") for score, ours in columns),
+    ]
     table = Table(name, title, header, [], _caption(methods))
     for method, theirs in zip(methods, papers, strict=True):
         cells = [Estimate.of(_values(method, score)) if ours else theirs.get(score) for score, ours in columns]
@@ -48,28 +53,37 @@ def overall(name: str, title: str, methods: Sequence[Tested], pens: Pens) -> Ite
         _bars(panel, methods, score, [each.get(score) for each in papers], pens)
         panel.set_title(f"{titles[score]} (%)")
         panel.set_yticks(range(len(methods)), [wrapped(_marked(each), 44) * (panel is axes[0]) for each in methods])
-    marks = "Bars are means, dots are seeds" + (", and diamonds are the paper's figures." if any(papers) else ".")
+    marks = f"Bars are means, dots are {'folds and seeds' if _has_folds(methods) else 'seeds'}"
+    marks += ", and diamonds are the paper's figures." if any(papers) else "."
+    if classes := len(_videos_by_class(methods[0])):
+        axes[0].axvline(100 / classes, color=INK, lw=1.2, ls=(0, (3, 3)))
+        axes[0].set_xlim(0, max(axes[0].get_xlim()[1], 110 / classes))
+        marks += f" The dashed line is chance, one in {classes}."
     yield Picture(name, title, figure, marks)
 
 
 def by_class(name: str, title: str, methods: Sequence[Tested], pens: Pens) -> Iterator[Table | Picture]:
     """Each class's main score: a chart of the best few methods, and a table of all."""
-    score, counts = main_score(methods[0]), methods[0].runs[0].results.get("per_class")
+    score, counts = main_score(methods[0]), _videos_by_class(methods[0])
     if not counts or score is None:
         return
     title = f"{title}: {_TITLES[score]} by class"
+    # A fold may lack a class.
     values = {
-        method.label: np.array([[100 * run.results["per_class"][c][score] for c in counts] for run in method.runs])
+        method.label: [
+            [100 * own[c][score] for run in method.runs if c in (own := run.results["per_class"])] for c in counts
+        ]
         for method in methods
     }
+    means = {label: np.array([np.mean(each) if each else np.nan for each in own]) for label, own in values.items()}
     best = [method.label for method in best_first(methods)[:_METHODS_BY_CLASS]]
-    order = np.argsort(-values[best[0]].mean(axis=0), kind="stable")
+    order = np.argsort(-means[best[0]], kind="stable")
     figure, (panel,) = panels(title, 1, 1, 4.2)
     handles = {}
     for place, label in enumerate(best):
         size = np.clip(400 / len(counts), 2, 9)
         x = np.arange(len(order)) + 0.12 * (place - (len(best) - 1) / 2)
-        marks = panel.plot(x, values[label].mean(axis=0)[order], "osD^"[place], ms=size, color=pens(label)["color"])
+        marks = panel.plot(x, means[label][order], "osD^"[place], ms=size, color=pens(label)["color"])
         handles[label] = marks[0]
     panel.set(ylim=(-4, 104), xlim=(-0.7, len(order) - 0.3), ylabel=f"{_TITLES[score]} (%)")
     panel.grid()
@@ -84,8 +98,8 @@ def by_class(name: str, title: str, methods: Sequence[Tested], pens: Pens) -> It
     yield Picture(name, title, figure, f"{which}Means over seeds, with the classes sorted by the best method's score.")
 
     table = Table(name, title, ["Class", medium(methods[0].steps[-1]).capitalize(), *values], [], folded=True)
-    for place, (each, scored) in enumerate(counts.items()):
-        table.rows.append([each, scored["videos"], *(Estimate.of(v[:, place].tolist()) for v in values.values())])
+    for place, (each, videos) in enumerate(counts.items()):
+        table.rows.append([each, videos, *(Estimate.of(own[place]) for own in values.values())])
     yield table
 
 
@@ -99,10 +113,22 @@ def best_first(methods: Sequence[Tested]) -> list[Tested]:
     return sorted(methods, key=lambda method: -np.mean(_values(method, main_score(method) or "") or [0]))
 
 
+def _videos_by_class(method: Tested) -> Counter[str]:
+    """Over all folds."""
+    counts: Counter[str] = Counter()
+    for run in {run.fold: run for run in method.runs}.values():
+        counts.update({name: own["videos"] for name, own in run.results.get("per_class", {}).items()})
+    return counts
+
+
+def _has_folds(methods: Sequence[Tested]) -> bool:
+    return methods[0].runs[0].fold is not None
+
+
 def _values(method: Tested, score: str) -> list[float]:
     """Each seed's percentage, or none unless every seed has one."""
     key = "consistency_error" if score == "consistency" else score
-    is_wanted = score != "consistency" or medium(method.steps[-1]) == "videos"
+    is_wanted = score != "consistency" or medium(method.steps[-1]) != "images"
     if not (is_wanted and all(key in run.results for run in method.runs)):
         return []
     return [100 * (run.results[key] if key == score else 1 - run.results[key]) for run in method.runs]
@@ -124,6 +150,9 @@ def _marked(method: Tested) -> str:
 def _caption(methods: Sequence[Tested]) -> str:
     results, plural = methods[0].runs[0].results, medium(methods[0].steps[-1])
     notes = [f"Percent, on {results.get('videos')} test {plural}: mean ± standard deviation over seeds."]
+    if _has_folds(methods):
+        videos = _videos_by_class(methods[0]).total()
+        notes = [f"Percent, on {videos} {plural}, each scored in one fold: mean ± standard deviation over the runs."]
     if any(_values(method, "best_top1") for method in methods):
         notes.append("The best epoch is chosen on the test set, as the paper's is, so its score is too high.")
     if any(_values(method, "consistency") for method in methods):

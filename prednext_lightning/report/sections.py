@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from prednext_lightning.report import control, curves, features, layers, scores
+from prednext_lightning.report import control, curves, features, layers, mistakes, scores
 from prednext_lightning.report.methods import Method, grouped, methods_of
 from prednext_lightning.report.parts import Pens, Picture, Table
 from prednext_lightning.report.runs import Evaluation, Run, Training
@@ -38,6 +38,7 @@ def sections(trainings: Sequence[Training], evaluations: Sequence[Evaluation], u
         "Firing rates": each("firing", layers.by_layer, trained, pens, layers.FIRING_RATE),
         "Self-prediction": each("tau_p", layers.by_layer, trained, pens, layers.TAU_P),
         "Classes": each("classes", scores.by_class, tested, pens),
+        "Mistakes": each("confusion", mistakes.mistakes, tested),
         "Runs": _run_table(tested | played | trained),
     }
 
@@ -55,6 +56,8 @@ def _test_set(run: Evaluation) -> tuple[Any, ...]:
     """Scores share a table only if they are of the same kind, on as many videos of the same classes."""
     test = run.steps[-1]
     kind = "Retrieval" if "gallery_videos" in test else "Classification"
+    if "data.folds" in test:
+        return f"{with_data(kind, test)}, {test['data.folds']} folds", test["data.share_seed"]
     counts = sorted((name, each["videos"]) for name, each in run.results.get("per_class", {}).items())
     return with_data(kind, test), test.get("gallery_videos"), *counts
 
@@ -66,7 +69,7 @@ def _training_title(run: Training) -> str:
     if is_control(step):
         return f"Control in {environment(step)}"
     title = with_data("Training with labels" if step["model"] == "Finetune" else "Pretraining", step)
-    if medium(step) == "videos":
+    if medium(step) != "images":
         return title
     # The paper's grid has 80 rows, which it draws by network and T.
     network = "-".join(str(step[name]) for name in ("model.backbone", "model.backbone.depth") if name in step)
@@ -77,7 +80,12 @@ def _run_table(sets: dict[str, list[Method[Run]]]) -> Parts:
     runs = [(title, method.label, run) for title, methods in sets.items() for method in methods for run in method.runs]
     top = os.path.commonpath([run.folder.parent for _, _, run in runs])
     rows: list[Any] = [
-        [title, label, ", ".join(map(str, dict.fromkeys(run.seeds))), str(run.folder.relative_to(top))]
+        [
+            title,
+            label,
+            ", ".join(map(str, dict.fromkeys(run.seeds))) + ("" if run.fold is None else f"; fold {run.fold}"),
+            str(run.folder.relative_to(top)),
+        ]
         for title, label, run in runs
     ]
     yield Table("runs", "The folder behind each figure", ["Task", "Method", "Seed", "Folder"], rows, folded=True)

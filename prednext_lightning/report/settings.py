@@ -12,6 +12,8 @@ _STANDING_ELSEWHERE = {
     *(f"model.{name}" for name in ("lr", "weight_decay", "warmup", "optimizer", "sgd_momentum", "label_smoothing")),
 }
 _TEST_KEYS = ("model", "videos", "gallery_videos", "seen_videos", "clips", "episodes", "precision")
+_OF_ONE_FOLD = {"data.fold", "data.videos", "data.digest of the training videos", "videos", "steps", "data.fps"}
+OWN_FILES = ("VideoFolder", "ImageFolder", "EventFolder")
 _SHORT_NAMES = {"BarlowTwins": "Barlow Twins", "ForcedConsistency": "forced consistency"}
 
 
@@ -45,13 +47,14 @@ def method_name(history: Sequence[Settings]) -> str:
             names.append("fine-tuned" if names else "Supervised")
         else:
             names.append(_objective_name(step))
-    return " → ".join(names) or "Random weights"
+    neurons = {value for step in history[-1:] for key, value in step.items() if key.endswith(".neuron")}
+    return (" → ".join(names) or "Random weights") + ", with ReLU" * (neurons == {"torch.nn.ReLU"})
 
 
 def with_data(task: str, step: Settings) -> str:
     """Such as "Retrieval on UCF101, split 1". A user's own files have no name to add."""
     name = step.get("data.name", "VideoFolder")
-    if name in ("VideoFolder", "ImageFolder", "EventFolder"):
+    if name in OWN_FILES:
         return task
     return f"{task} on {name}" + (f", split {step['data.split']}" if "data.split" in step else "")
 
@@ -89,11 +92,17 @@ def _objective_name(step: Settings) -> str:
 
 
 def _flat(nested: dict[str, Any]) -> Settings:
-    return {
+    settings = {
         name: value
         for name, value in _leaves(nested, "")
         if name not in _STANDING_ELSEWHERE and name.rpartition(".")[2] not in _LEFT_OUT
     }
+    if "data.folds" not in settings:
+        return settings
+    # Folds are averaged as seeds are, so all that follows from which files they hold must go.
+    same = {name: value for name, value in settings.items() if name not in _OF_ONE_FOLD}
+    rounded = {"epochs": round(same["epochs"])} if "epochs" in same else {}
+    return same | rounded | ({"gallery_videos": True} if "gallery_videos" in same else {})
 
 
 def _leaves(value: Any, name: str) -> Iterator[tuple[str, Any]]:

@@ -9,6 +9,7 @@ from filelock import FileLock, Timeout
 
 from prednext_lightning.errors import InputError
 from prednext_lightning.formats.run_files import LAST, METRICS
+from prednext_lightning.formats.sources import checkpoint_file
 
 _RUNS = Path("runs")
 
@@ -58,7 +59,7 @@ def resolve_checkpoint(folder: Path, ckpt_path: str | Path | None, fitting: bool
         raise InputError("No best epoch is chosen, since choosing it on test videos would leak. Use --ckpt_path last.")
     if ckpt_path == "last":
         return folder / LAST if (folder / LAST).exists() or not fitting else None
-    return None if ckpt_path is None else Path(ckpt_path)
+    return None if ckpt_path is None else Path(ckpt_path) if fitting else checkpoint_file(ckpt_path)
 
 
 def refuse_used(folder: Path, checkpoint: Path | None, may_restart: bool) -> None:

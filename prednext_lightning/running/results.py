@@ -11,7 +11,9 @@ from prednext_lightning.files import write_keeping_earlier
 from prednext_lightning.formats.run_files import RESULTS, RESULTS_VERSION
 from prednext_lightning.neurons import kernel_report
 from prednext_lightning.neurons.template import spike_levels
+from prednext_lightning.running.guesses import write_guesses
 from prednext_lightning.tasks.model import Model
+from prednext_lightning.tasks.task import Task
 
 log = logging.getLogger(__name__)
 
@@ -34,6 +36,8 @@ class ResultsWriter(Callback):
         }
         if (data := clip_data(trainer)) is not None:
             results |= {"clip": data.clip, "data": data.summary()}
+            if isinstance(pl_module, Task) and pl_module.guesses is not None:
+                results |= write_guesses(Path(trainer.default_root_dir), pl_module.guesses, data)
         path = Path(trainer.default_root_dir) / RESULTS
         write_keeping_earlier(path, json.dumps(results, indent=2, ensure_ascii=False) + "\n")
         log.info("Wrote %s", path)

@@ -17,7 +17,7 @@ type Option = tuple[str, str]  # a flag and its value
 
 _OPTION_KEYS = ("options", "network", "pretrain", "finetune", "test", "retrieve", "control")
 _CHAIN_KEYS = ("start_from", "pretrain_on", "finetune_on", "retrieve_on", "control_on")
-_OVERLAY_KEYS = ("format_version", "seeds", "data", "weights", *_OPTION_KEYS)
+_OVERLAY_KEYS = ("format_version", "seeds", "folds", "data", "weights", *_OPTION_KEYS)
 _SET_BY_THE_STUDY = ("--seed_everything", "--trainer.default_root_dir", "--ckpt_path")
 
 
@@ -29,6 +29,7 @@ class Layer:
     data: dict[str, list[Option]] = field(default_factory=dict)  # by data set
     weights: dict[str, str] = field(default_factory=dict)
     seeds: list[int] = field(default_factory=list)
+    folds: int | None = None
 
 
 @dataclass
@@ -73,6 +74,12 @@ class Study:
     def seeds(self) -> list[int]:
         """Those of the last file that gives any."""
         return next((layer.seeds for layer in reversed([self.shared, *self.overlays]) if layer.seeds), [0])
+
+    @property
+    def folds(self) -> list[int | None]:
+        """Each fold of the cross-validation, or one None."""
+        count = next((layer.folds for layer in reversed([self.shared, *self.overlays]) if layer.folds), None)
+        return [None] if count is None else list(range(count))
 
     def weights(self, name: str) -> str:
         """The file or hub name that `name` stands for. A name that is not listed is one itself."""
@@ -122,12 +129,15 @@ def parse_layer(entry: dict[str, Any], where: str) -> Layer:
     seeds = [int(seed) if str(seed).isdecimal() else seed for seed in _listed(entry.get("seeds"))]
     if not all(type(seed) is int and 0 <= seed < 2**32 for seed in seeds):
         raise InputError(f"{where}: seeds must be whole numbers from 0, as in [0, 1, 2], not {seeds}.")
+    if (folds := entry.get("folds")) is not None and not (str(folds).isdecimal() and 2 <= int(folds) <= 1000):
+        raise InputError(f"{where}: folds must be a whole number from 2 to 1000, not {folds!r}.")
     data = _mapping(entry.get("data"), f"{where}: data")
     return Layer(
         options={key: _parse_options(entry.get(key), f"{where}: {key}") for key in _OPTION_KEYS},
         data={name: _parse_options(text, f"{where}: data.{name}") for name, text in data.items()},
         weights={name: str(source) for name, source in _mapping(entry.get("weights"), f"{where}: weights").items()},
         seeds=list(dict.fromkeys(seeds)),
+        folds=None if folds is None else int(folds),
     )
 
 

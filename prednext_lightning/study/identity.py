@@ -9,6 +9,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from prednext_lightning.formats.shared import WEIGHTS
+
 # These say where and how fast a command runs and what it logs. They change none of its numbers.
 _FREE = {
     "": {"ckpt_path"},
@@ -43,8 +45,9 @@ def deciding_settings(config: Any, key: str = "") -> Any:
 
 
 def fingerprint(name: str) -> str:
-    """A file by its content, a folder by its full path, and anything else, such as a hub name, as it is."""
+    """A file or a shared model by its content, any other folder by its full path, and a hub name as it is."""
     path = Path(name).expanduser()
+    path = path / WEIGHTS if (path / WEIGHTS).is_file() else path
     if path.is_file():
         with path.open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -83,20 +84,27 @@ class Plan:
         """Add a row's chain for one seed, less all that needs one of the data sets `without`."""
         if row.pretrain_on in without:
             return
-        pretraining = self._job(row, seed, "pretrain", row.pretrain_on, None) if row.pretrain_on else None
-        for data in row.retrieve_on:
-            if data not in without:
-                self._job(row, seed, "retrieve", data, pretraining)
-        for data in row.finetune_on:
-            if data not in without:
-                self._job(row, seed, "test", data, self._job(row, seed, "finetune", data, pretraining))
+        scored = {*row.retrieve_on, *row.finetune_on}
+        for fold in self.study.folds:
+            job = partial(self._job, row, seed, fold)
+            # Pretraining leaves a fold out only of data that is scored.
+            first = job if row.pretrain_on in scored else partial(self._job, row, seed, None)
+            pretraining = first("pretrain", row.pretrain_on, None) if row.pretrain_on else None
+            for data in row.retrieve_on:
+                if data not in without:
+                    job("retrieve", data, pretraining)
+            for data in row.finetune_on:
+                if data not in without:
+                    job("test", data, job("finetune", data, pretraining))
         for data in row.control_on:
             if data not in without:
-                self._job(row, seed, "control", data, None)
+                self._job(row, seed, None, "control", data, None)
 
-    def _job(self, row: Row, seed: int, stage: str, data: str, after: Job | None) -> Job:
+    def _job(self, row: Row, seed: int, fold: int | None, stage: str, data: str, after: Job | None) -> Job:
         command, model = _STAGES[stage]
         options = self.study.words(row, data, ["options", stage] if after else ["options", "network", stage])
+        if fold is not None:
+            options += ["--data.folds", str(len(self.study.folds)), "--data.fold", str(fold)]
         weights = self.study.weights(row.start_from) if after is None and row.start_from is not None else None
         if weights is not None and not is_available(weights):
             raise InputError(f"Row {row.name!r} starts from {weights}, which is neither a file nor a hub name.")
@@ -121,10 +129,11 @@ class Plan:
 
         key = digest(command, settings, seed, source)
         if key not in self.jobs:
-            name = f"{slug(row.name)[:60]}-{stage}-{slug(data)[:30]}-seed{seed}-{key}"
+            name = f"{slug(row.name)[:60]}-{stage}-{slug(data)[:30]}-seed{seed}{'' if fold is None else f'-fold{fold}'}-{key}"
             folder = self._earlier.get(key, self.runs / name)
             self.jobs[key] = Job(key, folder, [*args, "--trainer.default_root_dir", str(folder)], config, after)
-        self.entries.append(Entry(row.name, seed, self.jobs[key].folder))
+        if (entry := Entry(row.name, seed, self.jobs[key].folder, data)) not in self.entries:
+            self.entries.append(entry)
         return self.jobs[key]
 
     def _resolve(self, *args: str) -> tuple[Config, Any]:

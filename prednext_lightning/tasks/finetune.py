@@ -18,11 +18,12 @@ from prednext_lightning.data.request import ClipRequest, DataDescription, EvalBa
 from prednext_lightning.errors import InputError
 from prednext_lightning.formats.checkpoints import Provenance
 from prednext_lightning.metrics.hit_rates import HitRates
+from prednext_lightning.metrics.neighbours import FeatureBank
 from prednext_lightning.metrics.similarity import at_least_float32
 from prednext_lightning.neurons.norm import evaluating
 from prednext_lightning.tasks.auxiliary import AuxiliaryLoss
 from prednext_lightning.tasks.optimisation import Optimisation
-from prednext_lightning.tasks.task import AnyBackbone
+from prednext_lightning.tasks.task import AnyBackbone, Guesses
 from prednext_lightning.tasks.trainable import Trainable
 
 _RANKS = {"top1": 1, "top5": 5}
@@ -83,6 +84,7 @@ class Finetune(Trainable):
         self._follow(Recipe())
         self.add_auxiliary(auxiliary, self.backbone.out_features)
         self.head: nn.Module | None = None
+        self._guessed: FeatureBank | None = None
         self._frozen_for_probe: list[nn.Parameter] = []
         # The head is drawn later, from here on: DDP reseeds in between, so the number of ranks would change it.
         self._random_state = torch.get_rng_state()
@@ -171,8 +173,10 @@ class Finetune(Trainable):
     def validation_step(self, batch: EvalBatch, batch_idx: int) -> dict[str, Tensor]:
         features, scored = self.clip_features(batch), batch["scored"]
         # A stable sort gives a tie to the same class on every device.
-        guesses = self.probabilities(features).argsort(dim=1, descending=True, stable=True)
+        shares, guesses = self.probabilities(features).sort(dim=1, descending=True, stable=True)
         self.accuracy.update(guesses[scored], batch["labels"][scored])
+        if self._guessed is not None:
+            self._guessed.add(batch["index"], shares[:, :1], guesses[:, 0], scored)
         return {"features": features}
 
     def on_validation_epoch_end(self) -> None:
@@ -185,6 +189,8 @@ class Finetune(Trainable):
 
     def on_test_start(self) -> None:
         self.begin_results({"clips": self.test_clips}, self.allow_seen_videos)
+        if self.datamodule is not None:
+            self._guessed = FeatureBank(len(self.datamodule.video_ids("test")), 1, self.device, torch.float32)
         best = (self.provenance.history or [{}])[-1].get("best")
         same_clips = self.datamodule is not None and dict(self.datamodule.clip) == self.provenance.clip
         if best and same_clips and best["test_set"] == self.digest_of("test"):
@@ -195,6 +201,9 @@ class Finetune(Trainable):
 
     def on_test_epoch_end(self) -> None:
         self.report(self.accuracy)
+        if self._guessed is not None:
+            confidences, labels, places = self._guessed.finish()
+            self.guesses, self._guessed = Guesses(places, labels, confidences[:, 0]), None
 
     def _classify(self, features: Tensor) -> Tensor:
         if self.head is None:

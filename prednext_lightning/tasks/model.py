@@ -17,6 +17,7 @@ from prednext_lightning.data.loading.order import run_seed
 from prednext_lightning.data.request import Recipe
 from prednext_lightning.errors import InputError
 from prednext_lightning.formats.checkpoints import KEY, Checkpoint, Provenance, as_compiled, check_weights, load_weights
+from prednext_lightning.formats.sources import checkpoint_file
 from prednext_lightning.tasks import stock_callbacks
 
 log = logging.getLogger(__name__)
@@ -93,7 +94,7 @@ class Model(LightningModule):
         cls, checkpoint_path: str | Path, map_location: Any = "cpu", weights_only: bool = True, **arguments: Any
     ) -> Self:
         """Rebuild a saved model. `arguments` replace the saved ones. The file is never unpickled freely."""
-        checkpoint = Checkpoint.read(checkpoint_path)
+        checkpoint = Checkpoint.read(checkpoint_file(checkpoint_path))
         if checkpoint.model["init_args"].get("pretrained"):
             arguments = {"pretrained": None} | arguments
         model = specs.build(checkpoint.model, **arguments)

@@ -10,7 +10,7 @@ from prednext_lightning.data.request import ClipRequest, EvalBatch
 from prednext_lightning.errors import InputError
 from prednext_lightning.metrics.hit_rates import HitRates
 from prednext_lightning.metrics.neighbours import FeatureBank, retrieve_, video_feature
-from prednext_lightning.tasks.task import AnyBackbone, Task
+from prednext_lightning.tasks.task import AnyBackbone, Guesses, Task
 
 _RANKS = {f"recall@{k}": k for k in (1, 5, 10, 20)}
 
@@ -82,6 +82,7 @@ class Retrieval(Task):
             raise InputError(f"Retrieval read {len(gallery)} training and {len(queries)} test videos, and needs both.")
         similarities, found = retrieve_(queries, gallery, max(_RANKS.values()))
         self.neighbours = Neighbours(index, gallery_index[found], similarities)
+        self.guesses = Guesses(index, gallery_labels[found[:, 0]], similarities[:, 0])
         # Every rank has ranked every query.
         recall = HitRates(self.datamodule.classes, _RANKS, sync_on_compute=False).to(self.device)
         recall.update(gallery_labels[found], labels)

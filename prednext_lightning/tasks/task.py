@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Mapping
 from copy import replace
 from pathlib import Path
-from typing import Any, override
+from typing import Any, NamedTuple, override
 
 import numpy as np
 import torch
@@ -35,6 +35,14 @@ type AnyBackbone = SEWResNet | Backbone | nn.Module  # On the command line, opti
 log = logging.getLogger(__name__)
 
 
+class Guesses(NamedTuple):
+    """Each scored test video's place in its split, the label that it was given, and how surely."""
+
+    places: Tensor
+    labels: Tensor
+    confidences: Tensor
+
+
 class Task(Model):
     """A LightningModule around a backbone, which its checkpoint alone can rebuild.
 
@@ -51,6 +59,7 @@ class Task(Model):
         self.pretrained = pretrained
         self._backbone_is_given, self._awaits_calibration = backbone is not None, False
         self.calibration: Calibration | None = None
+        self.guesses: Guesses | None = None
         # A missing file is no error yet: a resumed run does not need it.
         self._awaits_weights = pretrained is not None and not is_available(pretrained)
         source = None if pretrained is None or self._awaits_weights else read_backbone(pretrained)

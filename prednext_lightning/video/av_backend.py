@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from prednext_lightning.errors import VideoError
 from prednext_lightning.video.container import demux, open_video, plain_decode, reading
 from prednext_lightning.video.info import Indices, VideoInfo
-from prednext_lightning.video.rgb import to_rgb
+from prednext_lightning.video.rgb import to_rgb, upright
 
 
 class _LostTrack(Exception):
@@ -29,9 +29,7 @@ def decode(path: str | Path, info: VideoInfo, wanted: Indices) -> Iterator[NDArr
         # Naming the size brings a stream that changes it back to that of its first frame.
         with reading(path):
             picture = to_rgb(frame, info.width, info.height, reformatter)
-        if info.turns or info.mirrored:
-            picture = np.rot90(picture, info.turns)[:, :: -1 if info.mirrored else 1].copy()
-        yield picture
+        yield upright(picture, info.turns, info.mirrored)
 
 
 def _exact_frames(path: str | Path, info: VideoInfo, wanted: Indices) -> Iterator[av.VideoFrame]:

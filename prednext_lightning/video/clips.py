@@ -34,6 +34,14 @@ def fill_clips(
         resizer.flush()
 
 
+def resized(boxes: Tensor, height: int, width: int, flip: bool = False) -> Tensor:
+    """Contiguous uint8 `[N, H, W, 3]`, which is what torch's vectorised resize needs, at another size."""
+    # Left alone, torch takes the slow horizontal pass first, when there are still more rows to pass over.
+    lowered = interpolate(boxes.permute(0, 3, 1, 2), (height, boxes.shape[2]), mode="bilinear", antialias=True)
+    frames = interpolate(lowered, (height, width), mode="bilinear", antialias=True)
+    return (frames.flip(3) if flip else frames).permute(0, 2, 3, 1)
+
+
 class _Resizer:
     """Cuts one crop from pictures, and writes each, resized, to its places in `out`."""
 
@@ -53,14 +61,8 @@ class _Resizer:
     def flush(self) -> None:
         if not self.places:
             return
-        # torch's vectorised resize needs uint8 in dense channels-last memory.
-        boxes = torch.from_numpy(self.boxes[: len(self.places)]).permute(0, 3, 1, 2)
-        # Left alone, torch takes the slow horizontal pass first, when there are still more rows to pass over.
-        lowered = interpolate(boxes, (self.out.shape[1], self.crop.width), mode="bilinear", antialias=True)
-        resized = interpolate(lowered, self.out.shape[1:3], mode="bilinear", antialias=True)
-        if self.crop.flip:
-            resized = resized.flip(3)
-        for places, picture in zip(self.places, resized.permute(0, 2, 3, 1).numpy(), strict=True):
+        frames = resized(torch.from_numpy(self.boxes[: len(self.places)]), *self.out.shape[1:3], self.crop.flip)
+        for places, picture in zip(self.places, frames.numpy(), strict=True):
             for place in places:
                 self.out[place] = picture
         self.places.clear()

@@ -10,6 +10,7 @@ from av.stream import Discard, Disposition
 
 from prednext_lightning.errors import VideoError
 
+STANDARD_INPUT = "-"
 MAX_WIDTH, MAX_HEIGHT = 8192, 4320
 # FFmpeg compares padded sizes, hence the margin. The cap keeps it from decoding a huge frame while it opens the file.
 _DECODER_OPTIONS = {"max_pixels": str(MAX_WIDTH * MAX_HEIGHT * 11 // 10)}
@@ -29,7 +30,8 @@ def reading(path: str | Path) -> Iterator[None]:
 @contextmanager
 def open_video(path: str | Path) -> Iterator[tuple[InputContainer, av.VideoStream]]:
     """Open a file and its main video stream, set to decode on the calling thread alone."""
-    url = f"file:{Path(path).absolute()}"  # FFmpeg would take what precedes a colon for a protocol
+    # FFmpeg would take what precedes a colon in a name for a protocol.
+    url = "pipe:0" if path == STANDARD_INPUT else f"file:{Path(path).absolute()}"
     with reading(path), av.open(url, options=_DECODER_OPTIONS) as container:
         stream = container.streams.best("video")
         if not isinstance(stream, av.VideoStream) or stream.disposition & Disposition.attached_pic:
@@ -37,7 +39,11 @@ def open_video(path: str | Path) -> Iterator[tuple[InputContainer, av.VideoStrea
         if stream.cctx is None:
             raise VideoError(path, "its codec has no decoder in PyAV; re-encode it as H.264")
         decoder = stream.cctx
-        width, height = (decoder.width, decoder.height) if decoder.width else _stated_size(url, stream.index)
+        width, height = (
+            (decoder.width, decoder.height)
+            if decoder.width or path == STANDARD_INPUT
+            else _stated_size(url, stream.index)
+        )
         if width * height > MAX_WIDTH * MAX_HEIGHT:
             raise VideoError(
                 path,

@@ -35,30 +35,44 @@ class _Scan(NamedTuple):
 
 def probe(path: str | Path) -> VideoInfo:
     """Read a whole file once, to count its frames and note where decoding can start. Headers are not trusted."""
-    with reading(path):
-        if Path(path).is_dir():
-            return frame_folder.probe(path)
-        if Path(path).stat().st_size == 0:
-            raise VideoError(path, "empty")
-        if is_truncated(path):
-            raise VideoError(path, "truncated; fetch it again, or keep what is there with `ffmpeg -i IN -c copy OUT`")
+    if Path(path).is_dir():
+        return frame_folder.probe(path)
+    refuse_unfinished(path)
     with open_video(path) as (container, stream):
         stated_fps = float(stream.guessed_rate or 25)
         names = format_name(container), stream.cctx.codec.canonical_name
-        aspect = float(stream.sample_aspect_ratio or 1) or 1
+        aspect = pixel_aspect(stream)
         scan = _scan_packets(container, stream)
     first, stamps, keys, time_base, ordered = scan or _scan_frames(path, stated_fps)
     span = float(np.ptp(running_stamps(stamps, time_base, names[0]))) * time_base
     fps = (len(stamps) - 1) / span if span else stated_fps
-    is_oblong = _NEARLY_SQUARE < max(aspect, 1 / aspect) <= _MOST_OBLONG
-    width = max(1, round(first.width * aspect)) if is_oblong else first.width
-    picture = width, first.height, *_orientation(first), *names, first.format.components[0].bits
-    info = VideoInfo(*picture, is_oblong or needs_own_conversion(first), ordered, time_base, fps, stamps, keys)
+    picture = *geometry(first, aspect), *names, first.format.components[0].bits
+    info = VideoInfo(*picture, aspect != 1 or needs_own_conversion(first), ordered, time_base, fps, stamps, keys)
     try:
         to_rgb(first, first.width, first.height, VideoReformatter())
     except av.FFmpegError, OSError:
         raise VideoError(path, "its colours cannot be converted to RGB; re-encode it as BT.709") from None
     return info
+
+
+def refuse_unfinished(path: str | Path) -> None:
+    """Refuse a file that is empty, or shorter than its container says."""
+    with reading(path):
+        if Path(path).stat().st_size == 0:
+            raise VideoError(path, "empty")
+        if is_truncated(path):
+            raise VideoError(path, "truncated; fetch it again, or keep what is there with `ffmpeg -i IN -c copy OUT`")
+
+
+def pixel_aspect(stream: av.VideoStream) -> float:
+    """A pixel's width over its height, or 1 where that is nearly so or cannot be true."""
+    aspect = float(stream.sample_aspect_ratio or 1) or 1
+    return aspect if _NEARLY_SQUARE < max(aspect, 1 / aspect) <= _MOST_OBLONG else 1
+
+
+def geometry(first: av.VideoFrame, aspect: float) -> tuple[int, int, int, bool]:
+    """The first four fields of a `VideoInfo`."""
+    return max(1, round(first.width * aspect)), first.height, *_orientation(first)
 
 
 def _scan_packets(container: InputContainer, stream: av.VideoStream) -> _Scan | None:

@@ -57,6 +57,11 @@ def to_rgb(frame: av.VideoFrame, width: int, height: int, reformatter: VideoRefo
     return picture.astype(np.uint8, copy=False)
 
 
+def upright(picture: NDArray[np.uint8], turns: int, mirrored: bool) -> NDArray[np.uint8]:
+    """Turned counter-clockwise by quarters, and then mirrored."""
+    return np.rot90(picture, turns)[:, :: -1 if mirrored else 1].copy() if turns or mirrored else picture
+
+
 @cache
 def _table(matrix: int, transfer: int, primaries: int, is_full: bool) -> ImageFilter.Color3DLUT:
     """The conversion of a grid of colours. Interpolating in it is several times faster than the formulas."""

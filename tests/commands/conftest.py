@@ -24,6 +24,15 @@ def pretrained(shapes, tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def firing(shapes, tmp_path_factory):
+    """Fine-tuned long enough for its BatchNorm statistics to settle, so that videos differ in their features."""
+    out = tmp_path_factory.mktemp("firing")
+    data = [*folder_data(shapes), *CLIP, "--data.size", 32]
+    prednext("fit", "--model", "Finetune", *BACKBONE, *data, "--trainer.max_epochs", 20, out=out)
+    return out / LAST
+
+
+@pytest.fixture(scope="session")
 def finetuned(shapes, pretrained, tmp_path_factory):
     out = tmp_path_factory.mktemp("finetuned")
     source = Path(shutil.copy(pretrained / LAST, out / "deleted.ckpt"))

@@ -21,15 +21,6 @@ from tests.commands.shell import BACKBONE, CLIP, HEADS, LAST, ONE_EPOCH, folder_
 
 
 @pytest.fixture(scope="module")
-def firing(shapes, tmp_path_factory):
-    """Fine-tuned long enough for its BatchNorm statistics to settle, so that videos differ in their features."""
-    out = tmp_path_factory.mktemp("firing")
-    data = [*folder_data(shapes), *CLIP, "--data.size", 32]
-    prednext("fit", "--model", "Finetune", *BACKBONE, *data, "--trainer.max_epochs", 20, out=out)
-    return out / LAST
-
-
-@pytest.fixture(scope="module")
 def embedded(firing, shapes, tmp_path_factory):
     out = tmp_path_factory.mktemp("embedded") / "videos.npz"
     prednext("embed", firing, shapes, "--out", out, "--num_workers", 0)
@@ -39,7 +30,7 @@ def embedded(firing, shapes, tmp_path_factory):
 def test_embeddings_open_without_pickle_and_rank_as_retrieval_does(firing, embedded, shapes, tmp_path):
     with np.load(embedded, allow_pickle=False) as file:
         features, paths = torch.from_numpy(file["features"]), file["paths"].tolist()
-        assert file["format_version"] == 2
+        assert file["format_version"] == 3
     assert paths == sorted(map(str, shapes.rglob("*.mp4")))
     assert features.shape == (18, 16)
     model = Retrieval(pretrained=firing)
@@ -77,6 +68,15 @@ def test_predictions_agree_with_the_test_score(firing, shapes, tmp_path):
         )
     with (tmp_path / "labels.csv").open(newline="") as file:
         rows = list(csv.DictReader(file))
+    with (tmp_path / "predictions.csv").open(newline="") as file:
+        tested = [list(row.values()) for row in csv.DictReader(file)]
+    assert [row[:3] for row in tested] == [
+        [each.path, each.path.split("/")[-2], each.classes[0]] for each in predictions
+    ]
+    assert [float(row[3]) for row in tested] == pytest.approx([each.probabilities[0] for each in predictions], abs=1e-5)
+    wrong = sorted((row for row in tested if row[1] != row[2]), key=lambda row: -float(row[3]))
+    assert [str(shapes / each["path"]) for each in results(tmp_path)["worst"]] == [row[0] for row in wrong]
+    assert results(tmp_path)["confusion"] == sorted([*row[1:3], 1] for row in tested)
     assert [row["class_1"] for row in rows] == [each.classes[0] for each in predictions]
     assert sum(float(rows[0][f"probability_{rank}"]) for rank in range(1, 7)) == pytest.approx(1, abs=1e-4)
 
@@ -108,7 +108,14 @@ def test_bad_files_are_named_and_left_out(firing, shapes, tmp_path, caplog):
         ("search {firing} {video} {video}", "not written by `prednext embed`"),
         ("search {firing} {embedded} {embedded}", "unreadable"),
         ("search {firing} {embedded} {shapes}", "is a folder"),
-        ("embed {firing} {shapes} --out {embedded}", "exists"),
+        ("embed {firing} {shapes} --out {embedded} --clips 3", "other clips"),
+        ("embed {pretrained} {shapes} --out {embedded}", "other weights"),
+        ("embed {firing} {shapes} --out {video}", "exists"),
+        ("search {firing} {embedded} {video} --start 9 --end 3", "start < end"),
+        ("search {firing} {embedded} {video} --start 999", "no frame between"),
+        ("export {firing} --out x.pt", "must end in"),
+        ("export {firing} --out x.nir --stream", "for an .onnx file"),
+        ("predict {firing} {embedded} --timeline", "unreadable"),
         ("embed {firing} {shapes} --devices 0", "devices"),
         ("embed {firing} nowhere", "no file or folder"),
         ("embed {firing} .", "no videos"),
@@ -145,6 +152,25 @@ def test_energy_equals_a_count_by_hand():
     assert (inner.joules, inner.relu_joules) == pytest.approx((reached * 0.9e-12, 6912 * 4.6e-12), rel=1e-9, abs=0)
     assert (stem.accumulates, stem.multiply_accumulates) == (0, stem.relu_multiply_accumulates)
     assert total.joules == pytest.approx(sum(layer.joules for layer in layers), rel=1e-9, abs=0)
+
+
+def test_attention_has_its_rows_with_spikes_and_with_relu():
+    class Attention(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.linear = torch.nn.Linear(4, 4)
+
+        def forward(self, x):
+            spikes = (self.linear(x) > 0).float()
+            return spikes @ spikes.mT
+
+    torch.manual_seed(0)
+    meter = EnergyMeter(torch.nn.Sequential(Attention()))
+    meter.add(torch.randn(3, 2, 5, 4))
+    attention, linear, total = meter.layers()
+    assert (attention.layer, linear.layer) == ("0 (products)", "0.linear")
+    assert 0 < attention.accumulates < attention.relu_multiply_accumulates == 3 * 5 * 5 * 4
+    assert total[2:] == tuple(np.add(attention[2:], linear[2:]))
 
 
 def test_energy_prints_and_writes_its_table(firing, shapes, tmp_path, capsys):

@@ -4,16 +4,20 @@ import csv
 import json
 import shutil
 
+import numpy as np
 import pytest
 import torch
 
 from prednext_lightning import NMNIST, Finetune, Retrieval, load_backbone
 from prednext_lightning.backbones import CIFAR10Net, SEWResNet
+from prednext_lightning.commands.embed import embed
+from prednext_lightning.commands.predict import predict
 from prednext_lightning.commands.search import Searcher
 from prednext_lightning.errors import InputError
+from prednext_lightning.events import read_events
 from tests import toy
 from tests.commands.shell import BACKBONE, CPU, HEADS, LAST, ONE_EPOCH, QUICK, prednext, results
-from tests.events.files import write_bars
+from tests.events.files import write, write_bars
 
 
 @pytest.fixture(scope="module")
@@ -60,6 +64,19 @@ def test_a_model_learns_and_every_command_takes_it(root, runs, tmp_path, capsys)
     prednext("check", "--data", "EventFolder", "--data.root", root, "--out", tmp_path)
     assert json.loads((tmp_path / "check.json").read_text())["splits"]["test"]["usable"] == 4
     assert (tmp_path / "clips.png").exists()
+
+
+def test_a_timeline_and_a_search_find_each_part_of_a_long_recording(root, runs, tmp_path):
+    parts = [np.stack(read_events(root / f"Test/{label}/0000{label}.bin"), axis=1) for label in (0, 1, 0)]
+    joined = np.concatenate([part + np.array([12_000 * place, 0, 0, 0]) for place, part in enumerate(parts)])
+    path, tuned = write(tmp_path / "long.bin", joined), runs / "tuned" / LAST
+    with pytest.raises(InputError, match="--window"):
+        predict(tuned, path, tmp_path / "x.csv", timeline=True)
+    found = predict(tuned, path, tmp_path / "x.csv", timeline=True, window=0.012, steadiness=0)
+    assert [each.label for each in found] == [*"010"] and found[1].start == pytest.approx(0.012, abs=0.004)
+    embed(tuned, path, tmp_path / "x.npz", window=0.012)
+    best = Searcher(tuned, tmp_path / "x.npz").search(root / "Test/1/00001.bin")[0]
+    assert best.start == pytest.approx(0.012)
 
 
 def test_a_renamed_training_recording_is_not_scored(root, runs, tmp_path, capsys):

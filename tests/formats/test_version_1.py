@@ -60,3 +60,12 @@ def test_the_weights_give_the_stored_embeddings_and_search_them(name, tmp_path):
         np.testing.assert_allclose(again.features, stored["features"], rtol=1e-6)
     (match,) = Searcher(STORED / name, STORED / "embeddings.npz").search("videos/test/b/1.y4m", k=1)
     assert (match.path[-7:], match.similarity) == ("b/1.y4m", pytest.approx(1))
+
+
+@pytest.mark.parametrize("name", ["embeddings_2.npz", "embeddings_3.npz"])
+def test_later_embeddings_and_a_shared_folder_open_too(name):
+    later = STORED.with_name("later")
+    (match,) = Searcher(later / "shared_1", later / name).search("videos/test/b/1.y4m", k=1)
+    assert (match.path[-7:], match.similarity) == ("b/1.y4m", pytest.approx(1))
+    shared, whole = (Finetune.load_from_checkpoint(each) for each in (later / "shared_1", STORED / "finetuned.ckpt"))
+    toy.assert_same_state(shared.state_dict(), whole.state_dict())

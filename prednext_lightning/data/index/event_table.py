@@ -43,8 +43,12 @@ class EventTable(Table):
 
     def recording(self, index: int) -> Recording:
         """One entry."""
-        info = EventInfo.from_bytes(self._infos.get(index))
+        info = EventInfo.from_bytes(self._info(index))
         return Recording(self.path(index), info, Span(*self._spans[index].tolist()), self._sensor_of(info))
+
+    def seconds(self, index: int) -> float:
+        whole = self.recording(index).info.span
+        return (whole.end_time - whole.start_time + 1) / 1e6
 
     def _sensor_of(self, info: EventInfo) -> tuple[int, int]:
         return (info.layout.width, info.layout.height) if info.layout.width and info.layout.height else self._sensor

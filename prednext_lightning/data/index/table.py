@@ -48,15 +48,14 @@ class Table:
     def __init__(self, entries: Sequence[Entry], index: Index, labels: Mapping[str, int]) -> None:
         self.listed = len(entries)
         self.left_out: list[tuple[str, str]] = []
-        kept, infos, ids, places = [], [], [], []
+        kept, ids, places = [], [], []
         for place, entry in enumerate(entries):
             if reason := index.bad.get(entry.path) or self._obstacle(entry, index.found[entry.path][1]):
                 self.left_out.append((entry.path, reason))
                 continue
-            content, info = index.found[entry.path]
+            content, _ = index.found[entry.path]
             kept.append(entry)
             places.append(place)
-            infos.append(info)
             ids.append(entry_ids(entry, content))
         self.labels = np.array([labels.get(entry.label, -1) for entry in kept], np.int64)
         self.ids = np.array(ids, np.int64).reshape(-1, 2)
@@ -64,7 +63,9 @@ class Table:
         self.places = np.array(places, np.int64)
         self.ranges = np.array([(entry.start, entry.end) for entry in kept]).reshape(-1, 2)
         self._paths = Packed.of([os.fsencode(entry.path) for entry in kept])
-        self._infos = Packed.of(infos)
+        files = {path: number for number, path in enumerate(dict.fromkeys(entry.path for entry in kept))}
+        self._files = np.array([files[entry.path] for entry in kept], np.int64)
+        self._infos = Packed.of([index.found[path][1] for path in files])
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -72,6 +73,13 @@ class Table:
     def path(self, index: int) -> str:
         """The file of one entry."""
         return os.fsdecode(self._paths.get(index))
+
+    def seconds(self, index: int) -> float:
+        """How long an entry's whole file lasts; infinite if it has no clock."""
+        return math.inf
+
+    def _info(self, index: int) -> bytes:
+        return self._infos.get(self._files[index])
 
     def _obstacle(self, entry: Entry, info: bytes) -> str | None:
         """Why an entry cannot be used although its file can be read."""
@@ -86,7 +94,11 @@ class VideoTable(Table):
 
     def info(self, index: int) -> VideoInfo:
         """What probing found in one video's file."""
-        return VideoInfo.from_bytes(self._infos.get(index))
+        return VideoInfo.from_bytes(self._info(index))
+
+    def seconds(self, index: int) -> float:
+        info = self.info(index)
+        return float(info.times()[-1]) + 1 / info.fps if info.has_clock else math.inf
 
     def video(self, index: int, fps: float | None) -> Video:
         """One video, in steps of `1 / fps` seconds, or of one frame."""

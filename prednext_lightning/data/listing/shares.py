@@ -1,10 +1,12 @@
-"""Parts of a training list, drawn by recording: one to choose settings on, and one that keeps its labels."""
+"""Parts of a training list, drawn by recording: a fold, one to choose settings on, and one that keeps its labels."""
 
 from copy import replace
 from dataclasses import dataclass
 from itertools import compress
+from operator import not_
 
 from prednext_lightning.data.listing.catalogue import Catalogue, Contents
+from prednext_lightning.data.listing.folds import fold_of_each
 from prednext_lightning.data.listing.holdout import Holdout
 from prednext_lightning.errors import InputError
 
@@ -16,8 +18,14 @@ class Shares:
     tuning: float = 0.0
     labels: float = 1.0
     seed: int = 0
+    folds: int | None = None
+    fold: int | None = None
 
     def __post_init__(self) -> None:
+        if (self.folds, self.fold) != (None, None) and not (
+            2 <= (self.folds or 0) > (-1 if self.fold is None else self.fold) >= 0
+        ):
+            raise InputError("--data.folds must be 2 or more, and --data.fold one of them, counted from 0.")
         if not 0 <= self.tuning < 1:
             raise InputError(f"--data.tuning_share must be at least 0 and below 1, not {self.tuning}.")
         if not 0 < self.labels <= 1:
@@ -26,6 +34,14 @@ class Shares:
     def of(self, catalogue: Catalogue, contents_of: Contents, labelled: bool) -> Catalogue:
         """`catalogue` with these shares. A model that needs no labels still trains on every recording."""
         splits, noted = dict(catalogue.splits), dict(catalogue.description)
+        if self.folds:
+            # A test set that the user named stays unseen. One that was only drawn joins the folds.
+            pool = splits.get("train", []) + (splits["test"] if noted.get("tested_on") == "holdout" else [])
+            folds = fold_of_each(pool, contents_of(pool), self.folds, self.seed)
+            is_scored = [each == self.fold for each in folds]
+            splits = {"train": list(compress(pool, map(not_, is_scored))), "test": list(compress(pool, is_scored))}
+            noted = {key: value for key, value in noted.items() if not key.startswith("holdout")}
+            noted |= {"tested_on": "fold", "folds": self.folds, "fold": self.fold, "share_seed": self.seed}
         if self.tuning:
             train = splits.get("train", [])
             held = Holdout(self.tuning, self.seed, bool(noted.get("grouped"))).held_out(train, contents_of(train))

@@ -14,6 +14,7 @@ from prednext_lightning.data.listing.files import fold, words
 from prednext_lightning.data.listing.text import read_table
 from prednext_lightning.data.media import Medium
 from prednext_lightning.errors import InputError, first_names
+from prednext_lightning.files import unguarded
 
 log = logging.getLogger(__name__)
 
@@ -128,7 +129,7 @@ def _read_row(cells: dict[str, str], times: dict[str, float], folder: Path) -> R
     end = times.get("end", round(start + times.get("duration", math.inf), 9))
     if end <= start:
         raise InputError(f"the end, {end:g} s, is not after the start, {start:g} s")
-    label = unicodedata.normalize("NFC", cells.get("label", ""))
+    label = unicodedata.normalize("NFC", unguarded(cells.get("label", "")))
     if fold(label) in ("na", "n/a", "#n/a", "nan"):
         raise InputError(f"{label!r} could be a class or a missing label; leave the cell empty or rename the class")
     # Parts of one recording are near copies of each other, so by default they stay on one side.

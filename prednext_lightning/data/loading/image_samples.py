@@ -27,7 +27,7 @@ class ImageTable(Table):
 
     def all_have_size(self, size: int) -> bool:
         """Whether every image is a square of this side."""
-        return self._infos.data.tobytes() == SHAPE.pack(size, size) * len(self)
+        return self._infos.data.tobytes() == SHAPE.pack(size, size) * (len(self._infos.bounds) - 1)
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ the same for any number of ranks or workers, and a resumed run needs nothing but
 
 import logging
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -60,9 +60,12 @@ def training_loader(dataset: Any, batch_size: int, trainer: Trainer | None, **op
     return _Loader(dataset, batch_size=batch_size // ranks, sampler=order, **worker_options(options, training=True))
 
 
-def evaluation_loader(dataset: Any, videos_per_batch: int, **options: Any) -> DataLoader[Any]:
-    """Each sample once over all ranks, padded so that all ranks take the same number of steps."""
-    order = _EvaluationOrder(dataset, distributed.world_size(), distributed.rank(), shuffle=False)
+def evaluation_loader(
+    dataset: Any, videos_per_batch: int, only: Sequence[int] | None = None, **options: Any
+) -> DataLoader[Any]:
+    """Each sample, or `only` some, once over all ranks, padded so that all ranks take the same number of steps."""
+    places: Any = range(len(dataset)) if only is None else only
+    order = _EvaluationOrder(places, distributed.world_size(), distributed.rank(), shuffle=False)
     return _Loader(dataset, batch_size=videos_per_batch, sampler=order, **worker_options(options, training=False))
 
 
@@ -89,10 +92,12 @@ class _TrainingOrder(DistributedSampler[Draw]):
 
 
 class _EvaluationOrder(DistributedSampler[Visit]):
+    dataset: Any  # the samples' places
+
     def __iter__(self) -> Iterator[Visit]:
-        size = len(self.dataset)  # type: ignore[arg-type]
+        size = len(self.dataset)
         for place in range(self.rank, self.total_size, self.num_replicas):
-            yield Visit(place % size, padding=place >= size)
+            yield Visit(self.dataset[place % size], padding=place >= size)
 
 
 class PositionedByTrainer:

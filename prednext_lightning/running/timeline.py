@@ -1,0 +1,101 @@
+"""When in a long recording each class occurs."""
+
+import logging
+from collections.abc import Iterator
+from itertools import batched, groupby
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from prednext_lightning.data.request import ClipRequest
+from prednext_lightning.deploy.segments import Window, stretches
+from prednext_lightning.errors import InputError, VideoError
+from prednext_lightning.formats.checkpoints import medium_of
+from prednext_lightning.running.inference import infer, open_files
+from prednext_lightning.running.trainer import Trainer
+from prednext_lightning.tasks.finetune import Finetune
+from prednext_lightning.video.colour import normalise
+from prednext_lightning.video.container import STANDARD_INPUT
+from prednext_lightning.video.sampling import ClipSettings
+from prednext_lightning.video.sequential import clips_in_order
+
+log = logging.getLogger(__name__)
+
+_CLIPS_AT_ONCE = 8
+
+
+class Segment(NamedTuple):
+    """Seconds of a file that show one class, with that class's mean probability over them."""
+
+    path: str
+    start: float
+    end: float
+    label: str
+    confidence: float
+
+
+def segments(
+    model: Finetune, files: Path, steadiness: float, window: float | None, accelerator: str
+) -> Iterator[Segment]:
+    """Those of a file, of each file in a folder, or of the standard input, each as soon as it is certain."""
+    medium = medium_of(model.provenance.clip)
+    if medium == "images":
+        raise InputError("This model was trained on images, so it has no timeline.")
+    if medium == "videos" and window is not None:
+        raise InputError("--window is for event recordings. In a video, a window is one of the model's clips.")
+    source = (
+        _of_videos(model, files, accelerator) if medium == "videos" else _of_events(model, files, window, accelerator)
+    )
+    for path, windows in source:
+        try:
+            for start, end, label, confidence in stretches(windows, steadiness):
+                yield Segment(path, start, end, model.classes[label], confidence)
+        except VideoError as error:
+            if not files.is_dir():
+                raise
+            log.warning("%s. Going on with the next file.", error)
+
+
+def _of_videos(model: Finetune, files: Path, accelerator: str) -> Iterator[tuple[str, Iterator[Window]]]:
+    settings, is_piped = model.provenance.clip or {}, str(files) == STANDARD_INPUT
+    entries = [] if is_piped else open_files(files, settings).catalogue().splits["test"]
+    if any(entry.start or np.isfinite(entry.end) for entry in entries):
+        raise InputError(f"A timeline covers whole files, and {files} lists parts. Leave out its start and end.")
+    # For its choice of device and precision. Its loop would need the number of clips before it starts.
+    trainer = Trainer(logger=False, enable_checkpointing=False, monitors=False, accelerator=accelerator, devices=1)
+    model.to(trainer.strategy.root_device).eval()
+
+    def windows(path: str) -> Iterator[Window]:
+        if Path(path).is_dir():
+            raise VideoError(path, "a folder of frames has no times")
+        clips = clips_in_order(path, ClipSettings(**settings))
+        for batch in batched(clips, 1 if is_piped else _CLIPS_AT_ONCE, strict=False):
+            pixels = torch.from_numpy(np.stack([each.pixels for each in batch])).to(model.device)
+            with torch.inference_mode(), trainer.precision_plugin.forward_context():
+                shares = model(normalise(pixels)).softmax(dim=-1).cpu().numpy()
+            yield from (Window(each.start, each.end, own) for each, own in zip(batch, shares, strict=True))
+
+    for path in [STANDARD_INPUT] if is_piped else dict.fromkeys(entry.path for entry in entries):
+        yield path, windows(path)
+
+
+def _of_events(model: Finetune, files: Path, window: float | None, accelerator: str) -> Iterator[tuple[str, Any]]:
+    clip = model.provenance.clip or {}
+    if str(files) == STANDARD_INPUT:
+        raise InputError("Events are read from files, and not from the standard input.")
+    if window is None and clip["frame_ms"] is None:
+        raise InputError(
+            "This model's clips have no fixed length. Give --window SECONDS: that of a training recording."
+        )
+    data = open_files(files, clip, window or clip["frames"] * clip["frame_ms"] / 1000)
+    request = ClipRequest(test_clips=1, clip=clip)
+    found = infer(model, model.probabilities, len(model.classes), data, request, accelerator=accelerator, devices=1)
+    for path, group in groupby(range(len(found.paths)), found.paths.__getitem__):
+        rows = list(group)
+        starts, ends = found.ranges[rows].T.copy()
+        # Where two windows overlap, each takes half. Where there were no events, a gap stays.
+        overlaps, middles = starts[1:] <= ends[:-1], (starts[1:] + ends[:-1]) / 2
+        starts[1:][overlaps] = ends[:-1][overlaps] = middles[overlaps]
+        yield path, map(Window, starts.tolist(), ends.tolist(), found.rows[rows].numpy(), strict=True)
