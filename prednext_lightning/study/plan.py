@@ -129,7 +129,8 @@ class Plan:
 
         key = digest(command, settings, seed, source)
         if key not in self.jobs:
-            name = f"{slug(row.name)[:60]}-{stage}-{slug(data)[:30]}-seed{seed}{'' if fold is None else f'-fold{fold}'}-{key}"
+            part = "" if fold is None else f"-fold{fold}"
+            name = f"{slug(row.name)[:60]}-{stage}-{slug(data)[:30]}-seed{seed}{part}-{key}"
             folder = self._earlier.get(key, self.runs / name)
             self.jobs[key] = Job(key, folder, [*args, "--trainer.default_root_dir", str(folder)], config, after)
         if (entry := Entry(row.name, seed, self.jobs[key].folder, data)) not in self.entries:

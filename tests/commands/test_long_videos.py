@@ -77,6 +77,7 @@ def test_a_search_answers_with_a_time(firing, joined, tmp_path, capsys):
     best, *others = Searcher(firing, tmp_path / "x.npz").search(path, 4, 2 * seconds, 3 * seconds)
     assert best[1:] == pytest.approx((1, 2 * seconds, 3 * seconds), abs=1e-4)
     assert all(each.end <= best.start or each.start >= best.end for each in others)
+    capsys.readouterr()
     prednext("search", firing, tmp_path / "x.npz", path, "--start", 2 * seconds, "--end", 3 * seconds)
     assert capsys.readouterr().out.splitlines()[1].split()[2:] == [
         f"{2 * seconds:.2f}",

@@ -1,7 +1,7 @@
 """Writes the files of one format version into the current folder: `python -m tests.formats.make`.
 
-Those in `version_1/` are from commit 6183428, and are never written again. `later/` has the files that came after: made from
-`version_1/finetuned.ckpt` by `embed` and `export`, and named for their versions.
+Those in `version_1/` are from commit 6183428, and are never written again. Those in `later/` are named for their
+versions, and were made from `version_1/finetuned.ckpt` by `embed` and `export`.
 """
 
 import shutil
