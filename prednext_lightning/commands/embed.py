@@ -70,7 +70,7 @@ def embed(
     found = infer(model, video_feature, width, data, request, progress, accelerator=accelerator, devices=devices)
 
     arrays = found.rows.numpy(), np.array(found.paths, str), np.array(found.left_out, str)
-    settings = weights, model.clips, found.clip, progress.calibration
+    settings: Any = weights, model.clips, found.clip, progress.calibration
     embeddings = Embeddings(*arrays, *settings, found.ranges, found.contents, window)
     if stored is not None:
         embeddings = embeddings.with_rows_of(stored, _untouched(found, data.root))

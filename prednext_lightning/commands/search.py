@@ -38,7 +38,7 @@ class Searcher:
     """A model and an embedding file, loaded once for any number of queries."""
 
     def __init__(self, checkpoint: str | Path, embeddings: str | Path, accelerator: str = "auto") -> None:
-        self._trainer = {"accelerator": accelerator, "devices": 1, "enable_progress_bar": False}
+        self._trainer: dict[str, Any] = {"accelerator": accelerator, "devices": 1, "enable_progress_bar": False}
         stored = Embeddings.read(embeddings)
         if stored.weights != read_backbone(checkpoint).fingerprint():
             raise InputError(

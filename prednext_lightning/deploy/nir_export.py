@@ -79,7 +79,8 @@ def _resnet(graph: Builder, network: Any, x: Signal) -> Signal:
         branch = graph.neuron(f"{name}.sn1", block.sn1, graph.convolution(f"{name}.conv1", block.conv1, block.bn1, x))
         branch = graph.convolution(f"{name}.conv2", block.conv2, block.bn2, branch)
         if block.downsample is not None:
-            x = graph.convolution(f"{name}.downsample", *block.downsample, x, stride=2)
+            conv, norm = block.downsample
+            x = graph.convolution(f"{name}.downsample", conv, norm, x, stride=2)
         if isinstance(network, SpikingResNet):
             x = graph.neuron(f"{name}.sn2", block.sn2, branch.plus(x))
             continue

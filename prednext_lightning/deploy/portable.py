@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor, nn
+from torch import Tensor
 
 from prednext_lightning import __version__
 from prednext_lightning.backbones.base import MEAN, STD
@@ -17,8 +17,8 @@ FORMAT_VERSION = 1
 class Portable:
     """A backbone in evaluation mode, with its head and classes if it has any, and its clip settings."""
 
-    backbone: nn.Module
-    head: nn.Module | None
+    backbone: Any
+    head: Any
     classes: list[str]
     clip: dict[str, Any]
     medium: str  # "videos", "images" or "recordings"

@@ -49,7 +49,7 @@ class Embeddings:
     def with_rows_of(self, other: Embeddings, keeps: Callable[[str], bool]) -> Embeddings:
         """These rows, after those of `other` whose paths it `keeps`."""
         kept = np.array([keeps(path) for path in other.paths.tolist()], bool)
-        rows = {name: np.concatenate([vars(other)[name][kept], vars(self)[name]]) for name in _ROWS}
+        rows: dict[str, Any] = {name: np.concatenate([vars(other)[name][kept], vars(self)[name]]) for name in _ROWS}
         left_out = np.array([*filter(keeps, other.left_out.tolist()), *self.left_out.tolist()], str)
         return replace(self, **rows, left_out=left_out)
 

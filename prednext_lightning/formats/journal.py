@@ -21,7 +21,12 @@ class Journal:
         """Every whole row."""
         files = self.folder.glob(f"{self.settings}-*")
         parts = (np.fromfile(file, self._row, file.stat().st_size // self._row.itemsize) for file in files)
-        return {row.item()[:3]: row["feature"] for part in parts for row in part if row["content"]}
+        return {
+            (int(row["content"]), float(row["start"]), float(row["end"])): row["feature"]
+            for part in parts
+            for row in part
+            if row["content"]
+        }
 
     def add(self, writer: int, keys: Sequence[Key], features: NDArray[np.floating]) -> None:
         """Append rows, over any half of one that a kill has left."""

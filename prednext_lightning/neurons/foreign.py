@@ -69,15 +69,11 @@ def run_from_rest(module: nn.Module, x: Tensor) -> Tensor:
 def _restore(module: nn.Module, carry: streaming.Carry) -> list[tuple[nn.Module, str, str]]:
     """Give SpikingJelly's modules their memories from a stream's state. Returns where each is kept."""
     slots = []
+    part: Any
     for part in module.modules():
-        memories = (
-            dict(part.named_memories()) if from_spikingjelly(part, "base") and "_memories" in vars(part) else None
-        )  # type: ignore[operator]
-        is_hidden = (
-            (part is module and not list(part.children()))
-            or from_spikingjelly(part, "neuron")
-            or hasattr(part, "reset")
-        )
+        memories = dict(part.named_memories()) if "_memories" in vars(part) else None
+        is_leaf = part is module and not list(part.children())
+        is_hidden = is_leaf or from_spikingjelly(part, "neuron") or hasattr(part, "reset")
         if memories is None and is_hidden and not type(part).__module__.startswith("torch.nn."):
             raise InputError(
                 f"{type(part).__name__} cannot take one frame at a time, since its state is its own. Subclass one of "

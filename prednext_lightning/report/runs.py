@@ -117,6 +117,7 @@ def _evaluations(place: _Place) -> Iterator[Evaluation]:
 
 def _training(place: _Place, tests: list[Evaluation]) -> Training:
     own_tests = [test for test in tests if Path(test.results["checkpoint"] or "").match(f"{place.folder.name}/{LAST}")]
+    history: list[dict[str, Any]] | None
     if (place.folder / LAST).exists():
         history = Checkpoint.read(place.folder / LAST).provenance.history
     else:  # The folder may have been copied without its checkpoint.

@@ -37,7 +37,9 @@ def draw_timelines(segments: Sequence[Any], out: Path) -> str:
                 )
             end = files[path][-1].end
             unit, seconds = ("Minutes", 60) if end > 600 else ("Seconds", 1)
-            panel.set_xticks(seconds * MaxNLocator(steps=[1, 2, 5, 10]).tick_values(0, end / seconds))
+            panel.set_xticks(
+                [seconds * each for each in MaxNLocator(steps=[1, 2, 5, 10]).tick_values(0, end / seconds)]
+            )
             panel.xaxis.set_major_formatter(FuncFormatter(lambda x, _, seconds=seconds: f"{x / seconds:g}"))
             panel.set_yticks(range(len(rows)), [name[:32] for name in rows])
             panel.set(title=Path(path).name[:90], xlabel=unit, xlim=(0, end), ylim=(len(rows) - 0.4, -0.6))

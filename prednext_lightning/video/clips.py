@@ -61,7 +61,8 @@ class _Resizer:
     def flush(self) -> None:
         if not self.places:
             return
-        frames = resized(torch.from_numpy(self.boxes[: len(self.places)]), *self.out.shape[1:3], self.crop.flip)
+        boxes = torch.from_numpy(self.boxes[: len(self.places)])
+        frames = resized(boxes, self.out.shape[1], self.out.shape[2], self.crop.flip)
         for places, picture in zip(self.places, frames.numpy(), strict=True):
             for place in places:
                 self.out[place] = picture
