@@ -73,9 +73,8 @@ def main() -> None:
             for found in segments
             if found.label == each.label
         )
-        print(
-            f"\nThe videos alone: {right.sum()} of 20 right, {np.average(right, weights=np.diff(edges)):.1%} of the time"
-        )
+        share = np.average(right, weights=np.diff(edges))
+        print(f"\nThe videos alone: {right.sum()} of 20 right, {share:.1%} of the time")
         print(f"The timeline: {len(segments)} segments, right {agreed / edges[-1]:.1%} of the time")
 
         embed(args.checkpoint, video, stored := Path(scratch, "moments.npz"), window=1.0)

@@ -69,9 +69,9 @@ def embed(
     request, width = ClipRequest(test_clips=model.clips, clip=clip), model.backbone.out_features
     found = infer(model, video_feature, width, data, request, progress, accelerator=accelerator, devices=devices)
 
-    arrays = found.rows.numpy(), np.array(found.paths, str), np.array(found.left_out, str)
-    settings: Any = weights, model.clips, found.clip, progress.calibration
-    embeddings = Embeddings(*arrays, *settings, found.ranges, found.contents, window)
+    files = np.array(found.paths, str), np.array(found.left_out, str)
+    places = found.ranges, found.contents, window
+    embeddings = Embeddings(found.rows.numpy(), *files, weights, model.clips, found.clip, progress.calibration, *places)
     if stored is not None:
         embeddings = embeddings.with_rows_of(stored, _untouched(found, data.root))
     if distributed.rank() == 0:

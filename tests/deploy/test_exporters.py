@@ -34,7 +34,8 @@ def portable(network, medium="videos", **clip):
     ],
 )
 def test_a_nir_export_passes_its_check_and_a_wrong_one_does_not(model, monkeypatch):
-    assert nir_export.as_nir(model := model()).startswith(b"\x89HDF")
+    model = model()
+    assert nir_export.as_nir(model).startswith(b"\x89HDF")
     convolution = nir_graph.Builder.convolution
     monkeypatch.setattr(nir_graph.Builder, "convolution", lambda *a, **k: doubled(convolution(*a, **k), a[0]))
     with pytest.raises(TrainingError, match="nothing was written"):

@@ -53,6 +53,8 @@ for architecture in filter(str.isdecimal, sys.argv[1:]):
     target = GPUTarget("cuda", int(architecture), 32)
     y = torch.ones(16, 2, 64, dtype=torch.bfloat16)
     ops.gradient_sums(y, ops.normalise(y, table := torch.ones(2, 6, 64)), table)
+    states = tuple(torch.ones(2, 64) for _ in range(6))
+    ops.advance(y[:1], torch.ones(9), CLIF(self_prediction=True).rule, None, None, None, False, states)
     for neuron, follow, dtype in cases:
         with torch.autocast("cpu", dtype, enabled=dtype != torch.float32):
             Layers(neuron, 64, follow)(torch.ones(16, 1, 2, 4, 4)).sum().backward()

@@ -238,3 +238,8 @@ def test_more_than_two_billion_elements(device):
         expected = LIF()(tail)
     expected.backward(expected.detach())
     assert_same((spikes[:, -2000:], x.grad[:, -2000:]), (expected, tail.grad), 2e-3)
+
+
+@pytest.mark.parametrize("neuron", [LIF(), CLIF(self_prediction=True)], ids=["v", "v, p and c"])
+def test_the_kernel_goes_on_from_a_state(device, neuron):
+    assert run_check("neurons.checks:stream", device, torch.float32, False, *neuron.rule) is None
