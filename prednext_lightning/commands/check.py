@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 from typing import Any
 
+import prednext_lightning.data
 from prednext_lightning.data.picture import draw_clips
 from prednext_lightning.data.recordings import RecordingDataModule
 from prednext_lightning.data.survey import SplitSurvey, Survey, survey
@@ -12,6 +13,8 @@ from prednext_lightning.files import replacing
 
 FORMAT_VERSION = 1
 _LINES_SHOWN = 10
+# The parser finds a class by its bare name once it is imported.
+_DATA_SETS = [getattr(prednext_lightning.data, name) for name in prednext_lightning.data.__all__]
 
 
 def check(data: RecordingDataModule, out: Path = Path("runs/check")) -> dict[str, Any]:

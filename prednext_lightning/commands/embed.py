@@ -69,9 +69,11 @@ def embed(
     request, width = ClipRequest(test_clips=model.clips, clip=clip), model.backbone.out_features
     found = infer(model, video_feature, width, data, request, progress, accelerator=accelerator, devices=devices)
 
-    files = np.array(found.paths, str), np.array(found.left_out, str)
-    places = found.ranges, found.contents, window
-    embeddings = Embeddings(found.rows.numpy(), *files, weights, model.clips, found.clip, progress.calibration, *places)
+    paths, left_out = np.array(found.paths, str), np.array(found.left_out, str)
+    embeddings = Embeddings(
+        found.rows.numpy(), paths, left_out, weights, model.clips, found.clip, progress.calibration, found.ranges,
+        found.contents, window,
+    )  # fmt: skip
     if stored is not None:
         embeddings = embeddings.with_rows_of(stored, _untouched(found, data.root))
     if distributed.rank() == 0:

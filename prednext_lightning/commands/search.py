@@ -8,13 +8,14 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 import torch
 
-from prednext_lightning.data.request import ClipRequest
+from prednext_lightning import specs
+from prednext_lightning.backbones.conversion import convert_as_before
+from prednext_lightning.data.listing.catalogue import Entry
+from prednext_lightning.data.query import query_clips
 from prednext_lightning.errors import InputError
 from prednext_lightning.formats.embeddings import Embeddings
 from prednext_lightning.formats.sources import read_backbone
 from prednext_lightning.metrics.neighbours import nearest, standardise_, video_feature
-from prednext_lightning.running.inference import infer, open_files
-from prednext_lightning.tasks.retrieval import Retrieval
 from prednext_lightning.video.frame_folder import frames_among
 
 
@@ -38,17 +39,17 @@ class Searcher:
     """A model and an embedding file, loaded once for any number of queries."""
 
     def __init__(self, checkpoint: str | Path, embeddings: str | Path, accelerator: str = "auto") -> None:
-        self._trainer: dict[str, Any] = {"accelerator": accelerator, "devices": 1, "enable_progress_bar": False}
+        self._device = _device(accelerator)
         stored = Embeddings.read(embeddings)
-        if stored.weights != read_backbone(checkpoint).fingerprint():
+        if stored.weights != (saved := read_backbone(checkpoint)).fingerprint():
             raise InputError(
                 f"{embeddings} was made by other weights than those of {checkpoint}, so their features do not "
                 "compare. Give the checkpoint that made it, or run `prednext embed` again."
             )
-        self._model = Retrieval(pretrained=checkpoint)
+        saved.load_into(backbone := specs.build(saved.spec))
         if stored.calibration is not None:
-            self._model.convert_as_before(torch.from_numpy(stored.calibration))
-        self._request = ClipRequest(test_clips=stored.clips, clip=stored.clip)
+            convert_as_before(backbone, torch.from_numpy(stored.calibration))
+        self._backbone, self._clip, self._clips = backbone.to(self._device).eval(), stored.clip, stored.clips
         self._paths, self._ranges, self._window = stored.paths, stored.ranges, stored.window
         self._has_times = bool((stored.ranges != [0, math.inf]).any())
         # Each row's last neighbour in an unbroken run of windows.
@@ -71,17 +72,20 @@ class Searcher:
             raise InputError(f"start and end must be seconds with 0 <= start < end, not {start} and {end}.")
         if Path(query).is_dir() and not frames_among([each.name for each in Path(query).iterdir()]):
             raise InputError(f"The query must be one video, and {query} is a folder.")
-        data, width = open_files(Path(query), self._request.clip, self._window, num_workers=0), self._gallery.shape[1]
-        data.part = start, end
-        found = infer(self._model, video_feature, width, data, self._request, **self._trainer)
-        if len(set(found.paths)) > 1 or (len(found.paths) > 1 and not self._window):
-            raise InputError(f"The query must be one video, and {query} holds several.")
-        queries = standardise_(found.rows.clone(), self._centre)
+        if not (path := Path(query).expanduser().absolute()).exists():
+            raise InputError(f"There is no file or folder at {query}.")
+        batches = query_clips(Entry(str(path), start=start, end=end), self._clip, self._clips, self._window)
+        queries = standardise_(torch.cat(list(map(self._features, batches))), self._centre)
         if self._has_times:
             return self._moments(queries, k)
         similarities, rows = nearest(queries, self._gallery, k)
         ranked = zip(rows[0].tolist(), similarities[0].tolist(), strict=True)
         return [Match(str(self._paths[row]), similarity) for row, similarity in ranked]
+
+    @torch.no_grad()
+    def _features(self, clips: torch.Tensor) -> torch.Tensor:
+        features = self._backbone(clips.flatten(1, 2).to(self._device))
+        return video_feature(features.unflatten(1, clips.shape[1:3])).float().cpu()
 
     def _moments(self, queries: torch.Tensor, k: int) -> list[Moment]:
         """Each run of stored windows is compared with the query's windows in their order."""
@@ -97,6 +101,14 @@ class Searcher:
                 if len(moments) == k:
                     break
         return moments
+
+
+def _device(accelerator: str) -> str:
+    if accelerator == "auto":
+        return "cuda" if torch.cuda.is_available() else "cpu"
+    if accelerator == "cpu" or (accelerator in ("gpu", "cuda") and torch.cuda.is_available()):
+        return accelerator.replace("gpu", "cuda")
+    raise InputError(f"accelerator must be auto, cpu, or gpu where there is one, not {accelerator!r}.")
 
 
 def search(
@@ -117,7 +129,7 @@ def search(
         query: A video.
         k: How many videos to list.
         format: How to print them.
-        accelerator: As Lightning's: "cpu", "gpu" or "auto".
+        accelerator: "cpu", "gpu" or "auto".
         start: Where in the video the query starts, in seconds.
         end: Where it ends.
     """

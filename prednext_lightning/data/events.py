@@ -12,7 +12,7 @@ from PIL import Image
 from torch import Tensor
 
 from prednext_lightning.data.index.cache import Index, index_files
-from prednext_lightning.data.index.event_table import EventTable
+from prednext_lightning.data.index.event_table import EventTable, sensor_of_files
 from prednext_lightning.data.listing.catalogue import Entry, Split
 from prednext_lightning.data.listing.shares import Shares
 from prednext_lightning.data.loading.batches import as_counts, evaluation_batch, training_batch
@@ -23,8 +23,7 @@ from prednext_lightning.data.request import ClipRequest, EvalBatch, Recipe, Trai
 from prednext_lightning.errors import InputError, VideoError
 from prednext_lightning.events.augmentation import EventAugmentation
 from prednext_lightning.events.frames import as_picture
-from prednext_lightning.events.info import EventInfo
-from prednext_lightning.events.sampling import EventClip, Ruler, SplitBy, usual_sensor
+from prednext_lightning.events.sampling import EventClip, Ruler, SplitBy
 from prednext_lightning.formats.checkpoints import medium_of
 
 _USUAL_AUGMENTATION = EventAugmentation()
@@ -118,7 +117,7 @@ class EventDataModule(RecordingDataModule[EventTable]):
     def index(self, entries: list[Entry], labels: Mapping[str, int]) -> EventTable:
         index = index_files(self.root, (entry.path for entry in entries), EVENTS)
         if self.clip["sensor"] is None:
-            self.clip["sensor"] = usual_sensor(EventInfo.from_bytes(info) for _, info in index.found.values())
+            self.clip["sensor"] = sensor_of_files(index)
         return EventTable(self.from_first_event(entries, index), index, labels, self.clip["sensor"])
 
     def from_first_event(self, entries: list[Entry], index: Index) -> list[Entry]:

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from torch import Tensor
 
 from prednext_lightning.data.base import ClipDataModule
 from prednext_lightning.data.index.cache import index_files
 from prednext_lightning.data.listing.catalogue import Catalogue, Entry, Split
+from prednext_lightning.data.loading.batches import image_as_clips
 from prednext_lightning.data.loading.image_augmentation import ImageAugmentation, centred
 from prednext_lightning.data.loading.image_samples import EvaluationImages, ImageTable, TrainingImages
 from prednext_lightning.data.loading.mixing import mix
@@ -98,18 +98,12 @@ class ImageDataModule(ClipDataModule[ImageTable]):
     def finish_training_batch(self, loaded: dict[str, Any]) -> TrainBatch:
         settings = len(self.classes), self.augmentation.mixup, self.augmentation.cutmix, int(loaded["mixing_seed"][0])
         images, labels = mix(normalise(loaded["pixels"][:, 0]), loaded["labels"], *settings)
-        return TrainBatch(views=[self._as_clips(images[0])], labels=labels)
+        return TrainBatch(views=[image_as_clips(images[0], self.clip)], labels=labels)
 
     def finish_evaluation_batch(self, loaded: dict[str, Any]) -> EvalBatch:
         batch = super().finish_evaluation_batch(loaded)
-        batch["clips"] = self._as_clips(batch["clips"][0])
+        batch["clips"] = image_as_clips(batch["clips"][0], self.clip)
         return batch
 
     def still(self, split: Split, index: int, size: int) -> NDArray[np.uint8]:
         return centred(self.table(split).image(index), size).movedim(0, -1).numpy()
-
-    def _as_clips(self, images: Tensor) -> Tensor:
-        """`[..., 3, H, W]` to `[T, ..., 3, H, W]` with no copy, or to the columns `[W, ..., 3, H, 1]`."""
-        if self.clip["columns"]:
-            return images.movedim(-1, 0).unsqueeze(-1)
-        return images.expand(self.clip["frames"], *images.shape)

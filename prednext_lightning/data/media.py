@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import av
 from PIL import Image
-from torchvision.datasets.folder import IMG_EXTENSIONS
 
 from prednext_lightning.events import readers, recording
 from prednext_lightning.video.image_files import probe_image, read_image
@@ -14,6 +13,7 @@ from prednext_lightning.video.probe import probe
 from prednext_lightning.video.reader import pictures
 from prednext_lightning.video.sampling import evenly
 
+_IMAGE_SUFFIXES = (".bmp", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp")
 _VIDEO_SUFFIXES = (
     *(".3gp", ".asf", ".avi", ".dv", ".flv", ".gif", ".h264", ".h265", ".hevc", ".m2ts", ".m4v", ".mjpeg", ".mkv"),
     *(".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".mxf", ".ogv", ".ts", ".vob", ".webm", ".wmv", ".y4m"),
@@ -67,7 +67,7 @@ def _cells(image: Image.Image) -> bytes:
 # Each major version of FFmpeg has its own index, as it may time frames differently.
 _DECODER = f"avformat{av.library_versions['libavformat'][0]}"
 VIDEOS = Medium("videos", _VIDEO_SUFFIXES, _probe_video, _look_of_video, _DECODER)
-IMAGES = Medium("images", IMG_EXTENSIONS, probe_image, _look_of_image, "pillow")
+IMAGES = Medium("images", _IMAGE_SUFFIXES, probe_image, _look_of_image, "pillow")
 EVENTS = Medium(
     "recordings", readers.SUFFIXES, _probe_events, partial(recording.digest_of_start, length=8 * 8 * 3), "events1"
 )

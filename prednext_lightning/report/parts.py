@@ -3,10 +3,12 @@
 import math
 import textwrap
 from collections.abc import Sequence
+from colorsys import hls_to_rgb
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from matplotlib.axes import Axes
+from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 
 from prednext_lightning.report.methods import mean_and_spread
@@ -78,14 +80,17 @@ class Picture:
 
 
 class Pens:
-    """Gives each label one colour and one kind of line throughout a report."""
+    """Gives each label a colour of its own and one kind of line throughout a report."""
 
     def __init__(self) -> None:
         self._numbers: dict[str, int] = {}
 
     def __call__(self, label: str) -> dict[str, Any]:
-        turn, colour = divmod(self._numbers.setdefault(label, len(self._numbers)), len(COLOURS))
-        return {"color": COLOURS[colour], "linestyle": ("-", "--", ":", "-.")[turn % 4]}
+        number = self._numbers.setdefault(label, len(self._numbers))
+        turn = number // len(COLOURS)
+        # Past the palette, hues step by the golden angle, so none comes again. Dark and light take turns.
+        own = to_hex(hls_to_rgb(number * 0.381966 % 1, (0.5, 0.27, 0.7)[turn % 3], 0.62)) if turn else COLOURS[number]
+        return {"color": own, "linestyle": ("-", "--", ":", "-.")[turn % 4]}
 
 
 def panels(title: str, count: int, columns: int, height: float) -> tuple[Figure, list[Axes]]:

@@ -3,6 +3,8 @@
 import csv
 import json
 import shutil
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -48,6 +50,14 @@ def test_search_finds_a_single_query_first_as_json_and_as_a_table(firing, embedd
     prednext("search", firing, embedded, query, "--k", 99)
     lines = capsys.readouterr().out.splitlines()
     assert (len(lines), lines[1].split()) == (19, ["1", "1.0000", str(query)])
+
+
+def test_a_search_loads_neither_lightning_nor_torchvision(firing, embedded, shapes):
+    script = "import sys; sys.modules.update(lightning=None, torchvision=None)\n"
+    script += "from prednext_lightning.cli import main; main()"
+    query = next(shapes.rglob("*.mp4"))
+    done = subprocess.run([sys.executable, "-c", script, "search", firing, embedded, query], capture_output=True)
+    assert done.stdout.decode().splitlines()[1].endswith(str(query)), done.stderr
 
 
 def test_an_export_searches_its_checkpoints_embeddings(firing, embedded, shapes, tmp_path):

@@ -8,6 +8,7 @@ from prednext_lightning.cli import main
 from prednext_lightning.commands.report import report
 from prednext_lightning.errors import InputError
 from prednext_lightning.report.manifest import Entry, Manifest
+from prednext_lightning.report.parts import Pens
 from tests.report.fake_runs import results, write_run
 
 CLASSES = ("<b>=1+1", "=2+2 $\\bad{$ 5%_&")
@@ -77,3 +78,8 @@ def test_a_report_replaces_an_earlier_report_and_nothing_else(tmp_path):
     (out / "tables/mine.csv").touch()
     report([write_run(run, results() | bare | {"data": {"name": "Mine"}})], out)
     assert sorted(path.stem for path in out.glob("tables/*.csv")) == ["mine", "results_retrieval_on_mine", "runs"]
+
+
+def test_no_colour_comes_twice():
+    pens = Pens()
+    assert len({pens(str(number))["color"] for number in range(80)}) == 80

@@ -13,7 +13,7 @@ from prednext_lightning.data.media import EVENTS
 from prednext_lightning.errors import VideoError
 from prednext_lightning.events.info import EventInfo, Span
 from prednext_lightning.events.recording import span_between
-from prednext_lightning.events.sampling import sensor_size
+from prednext_lightning.events.sampling import sensor_size, usual_sensor
 
 
 class Recording(NamedTuple):
@@ -23,6 +23,11 @@ class Recording(NamedTuple):
     info: EventInfo
     span: Span
     sensor: tuple[int, int]
+
+
+def sensor_of_files(index: Index) -> str | None:
+    """The `usual_sensor` of the indexed files."""
+    return usual_sensor(EventInfo.from_bytes(info) for _, info in index.found.values())
 
 
 class EventTable(Table):

@@ -1,6 +1,6 @@
 """From a loader's batch of whole numbers, once it is on the device, to what a model receives."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cache
 from typing import Any
 
@@ -29,6 +29,11 @@ def upload(loaded: dict[str, Any], device: torch.device) -> dict[str, Any]:
 def as_counts(cells: Tensor) -> Tensor:
     """Events `[B, T, H, W, 2]` as float `[T, B, 2, H, W]`. They are not normalised, so silence stays 0."""
     return cells.transpose(0, 1).to(torch.float32, memory_format=torch.contiguous_format).movedim(-1, 2)
+
+
+def image_as_clips(images: Tensor, clip: Mapping[str, Any]) -> Tensor:
+    """`[..., 3, H, W]` to `[T, ..., 3, H, W]` with no copy, or to the columns `[W, ..., 3, H, 1]`."""
+    return images.movedim(-1, 0).unsqueeze(-1) if clip["columns"] else images.expand(clip["frames"], *images.shape)
 
 
 def training_batch(

@@ -7,8 +7,6 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from torchvision import tv_tensors
-from torchvision.transforms import v2
 
 from prednext_lightning.data.request import ClipRequest
 
@@ -21,6 +19,9 @@ def draw_mixing(augmentation: Any, request: ClipRequest, rng: np.random.Generato
 
 def mix(clips: Tensor, labels: Tensor, classes: int, mixup: float, cutmix: float, seed: int) -> tuple[Tensor, Tensor]:
     """Each of the float clips `[T, B, C, H, W]` mixed with the one before it, and each class's share in it."""
+    from torchvision import tv_tensors  # Late, since torchvision is slow to load.
+    from torchvision.transforms import v2
+
     alphas = {v2.MixUp: mixup, v2.CutMix: cutmix}
     mixers = [kind(alpha=float(alpha), num_classes=classes) for kind, alpha in alphas.items() if alpha]
     if not mixers:

@@ -7,16 +7,18 @@ the same for any number of ranks or workers, and a resumed run needs nothing but
 import logging
 import os
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import torch
-from lightning.pytorch import Trainer
 from torch.utils.data import DataLoader, DistributedSampler
 
 from prednext_lightning import distributed
 from prednext_lightning.data.workers import end_with_the_parent, start_method, starting_workers
 from prednext_lightning.errors import InputError
+
+if TYPE_CHECKING:
+    from lightning.pytorch import Trainer
 
 log = logging.getLogger(__name__)
 

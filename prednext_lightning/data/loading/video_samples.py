@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 from torch import Tensor
-from torchvision.transforms import InterpolationMode, v2
 
 from prednext_lightning.data.index.table import VideoTable
 from prednext_lightning.data.loading.mixing import draw_mixing, seeded
@@ -54,6 +53,8 @@ class TrainingClips(TrainingSamples):
             steps = [steps[0] for _ in views]
         fill_clips(pixels, video.path, video.info, video.timeline[np.stack(steps)], crops, self.backend)
         if magnitude := self.augmentation.rand_augment:
+            from torchvision.transforms import InterpolationMode, v2  # Late, since it is slow to load.
+
             operations = v2.RandAugment(2, magnitude, interpolation=InterpolationMode.BILINEAR, fill=round(255 * MEAN))
             for view in pixels.movedim(-1, 2):
                 with seeded(int(rng.integers(2**62))):

@@ -7,7 +7,6 @@ from collections.abc import Callable
 import numpy as np
 import torch
 from torch import Tensor
-from torchvision.transforms.v2.functional import gaussian_blur
 
 from prednext_lightning.jit.choice import why_no_kernels
 from prednext_lightning.jit.trust import require_agreement, why_untrusted
@@ -66,6 +65,8 @@ def _kernel(device: torch.device) -> Callable[[Tensor, Tensor, Tensor], None]:
 
 def blur_(clips: Tensor, sigmas: list[float]) -> None:
     """Blur each clip of `[T, B, 3, H, W]` whose sigma is not 0, in place, out to three sigmas."""
+    from torchvision.transforms.v2.functional import gaussian_blur  # Late, since torchvision is slow to load.
+
     with torch.autocast(clips.device.type, enabled=False):
         for clip, sigma in zip(clips.unbind(1), sigmas, strict=True):
             if sigma:
