@@ -4,9 +4,8 @@ import hashlib
 import json
 import logging
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -79,7 +78,7 @@ def embed(
     if distributed.rank() == 0:
         with replacing(out) as file:
             embeddings.write(file)
-        progress.journal.remove()
+        progress.journal.remove(None if overwrite else set(_keys(embeddings.contents, embeddings.ranges)))
         counts = len(embeddings.paths), "windows" if window else data.medium.plural, progress.new, len(found.left_out)
         log.info("Wrote %s: %d %s, of which %d are new, without %d that could not be read.", out, *counts)
     return embeddings
@@ -101,10 +100,15 @@ def _stored(out: Path, weights: str, clips: int | None, window: float | None) ->
     return stored
 
 
-def _untouched(found: Inferred, root: Path) -> Any:
-    """Tells the paths that this run says nothing about."""
-    listed = {*found.paths, *found.left_out}
-    return lambda path: path not in listed and not path.startswith(f"{root}{os.sep}")
+def _untouched(found: Inferred, root: Path) -> Callable[[str], bool]:
+    """Tells the paths whose rows stay: all but those that were read now, and those that have left the folder."""
+    read, unread = set(found.paths), set(found.left_out)
+
+    def stays(path: str) -> bool:
+        path = os.path.normpath(path)
+        return path not in read and (path in unread or not path.startswith(f"{root}{os.sep}"))
+
+    return stays
 
 
 class _Progress:

@@ -35,7 +35,7 @@ def predict(
     devices: int = 1,
     overwrite: bool = False,
     timeline: bool = False,
-    steadiness: float = 0.5,
+    steadiness: float | None = None,
     window: float | None = None,
 ) -> list[Any]:
     """Write each video's likeliest classes and their probabilities to a CSV file, as `test` would score them.
@@ -53,7 +53,8 @@ def predict(
         devices: The number of ranks.
         overwrite: Replace `out` if it exists.
         timeline: Write when each class occurs, as segments, and a picture of them beside `out`.
-        steadiness: What a change of class costs in a timeline, in seconds of full confidence.
+        steadiness: What a change of class costs in a timeline, in seconds of full confidence. Unset, it is 0.5, or
+            half a window of events if that is less.
         window: In a timeline of events, the seconds that one clip spans, if the model does not fix them.
 
     Returns:
@@ -61,7 +62,7 @@ def predict(
     """
     if top < 1:
         raise InputError(f"top must be at least 1, not {top}.")
-    if not 0 <= steadiness < math.inf:
+    if not 0 <= (steadiness or 0) < math.inf:
         raise InputError(f"steadiness must be at least 0, not {steadiness}.")
     if (timeline and devices != 1) or (window is not None and not timeline):
         raise InputError("--timeline runs on one device, and --window needs it.")

@@ -18,6 +18,8 @@ from prednext_lightning.formats.sources import read_backbone
 from prednext_lightning.metrics.neighbours import nearest, standardise_, video_feature
 from prednext_lightning.video.frame_folder import frames_among
 
+_FILES_APART = 1e8  # seconds
+
 
 class Match(NamedTuple):
     """A video that was found, and the cosine of its centred feature with the query's."""
@@ -52,10 +54,13 @@ class Searcher:
         self._backbone, self._clip, self._clips = backbone.to(self._device).eval(), stored.clip, stored.clips
         self._paths, self._ranges, self._window = stored.paths, stored.ranges, stored.window
         self._has_times = bool((stored.ranges != [0, math.inf]).any())
-        # Each row's last neighbour in an unbroken run of windows.
-        goes_on = (self._paths[1:] == self._paths[:-1]) & (self._ranges[1:, 0] < self._ranges[:-1, 1])
-        ends = np.flatnonzero(np.append(~goes_on, True))
-        self._run_ends = torch.from_numpy(ends[ends.searchsorted(np.arange(len(self._paths)))])
+        # All files on one axis of time, far apart.
+        places = (
+            _FILES_APART * np.unique(self._paths, return_inverse=True)[1] + self._ranges[:, 0]
+            if self._has_times
+            else np.zeros(0)
+        )
+        self._places, self._order = places, places.argsort(kind="stable")
         gallery = torch.from_numpy(stored.features)
         # A lone video would vanish if it were centred on itself.
         self._centre = gallery.mean(dim=0) * (len(gallery) > 1)
@@ -75,9 +80,10 @@ class Searcher:
         if not (path := Path(query).expanduser().absolute()).exists():
             raise InputError(f"There is no file or folder at {query}.")
         batches = query_clips(Entry(str(path), start=start, end=end), self._clip, self._clips, self._window)
-        queries = standardise_(torch.cat(list(map(self._features, batches))), self._centre)
+        features, starts = zip(*((self._features(clips), own) for clips, own in batches), strict=True)
+        queries = standardise_(torch.cat(features), self._centre)
         if self._has_times:
-            return self._moments(queries, k)
+            return self._moments(queries, np.concatenate(starts) - starts[0][0], k)
         similarities, rows = nearest(queries, self._gallery, k)
         ranked = zip(rows[0].tolist(), similarities[0].tolist(), strict=True)
         return [Match(str(self._paths[row]), similarity) for row, similarity in ranked]
@@ -87,11 +93,12 @@ class Searcher:
         features = self._backbone(clips.flatten(1, 2).to(self._device))
         return video_feature(features.unflatten(1, clips.shape[1:3])).float().cpu()
 
-    def _moments(self, queries: torch.Tensor, k: int) -> list[Moment]:
-        """Each run of stored windows is compared with the query's windows in their order."""
-        firsts, scores = torch.arange(len(self._gallery)), torch.zeros(len(self._gallery))
-        for offset, query in enumerate(queries):
-            lasts = torch.minimum(firsts + offset, self._run_ends)
+    def _moments(self, queries: torch.Tensor, delays: np.ndarray, k: int) -> list[Moment]:
+        """Each of the query's windows is compared with the stored one that comes as long after a moment's start."""
+        in_order, scores = self._places[self._order], torch.zeros(len(self._gallery))
+        borders = (in_order[1:] + in_order[:-1]) / 2
+        for query, delay in zip(queries, delays, strict=True):
+            lasts = self._order[borders.searchsorted(self._places + delay)] if delay else np.arange(len(scores))
             scores += (self._gallery @ query)[lasts] / len(queries)
         moments: list[Moment] = []
         for row in scores.argsort(descending=True, stable=True).numpy():

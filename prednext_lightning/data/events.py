@@ -69,6 +69,7 @@ class EventDataModule(RecordingDataModule[EventTable]):
     recipe = event_recipe(16, 128)
     short_ones = "end in empty frames"
     flip_keeps_label: ClassVar[bool | None] = None  # None where it is unknown
+    _sensor_is_open: bool
 
     def __init__(
         self,
@@ -116,8 +117,8 @@ class EventDataModule(RecordingDataModule[EventTable]):
 
     def index(self, entries: list[Entry], labels: Mapping[str, int]) -> EventTable:
         index = index_files(self.root, (entry.path for entry in entries), EVENTS)
-        if self.clip["sensor"] is None:
-            self.clip["sensor"] = sensor_of_files(index)
+        if self._sensor_is_open or self.clip["sensor"] is None:  # The first split settles it.
+            self.clip["sensor"], self._sensor_is_open = sensor_of_files(index, self.clip["sensor"]), False
         return EventTable(self.from_first_event(entries, index), index, labels, self.clip["sensor"])
 
     def from_first_event(self, entries: list[Entry], index: Index) -> list[Entry]:
@@ -167,6 +168,9 @@ class EventDataModule(RecordingDataModule[EventTable]):
 
     def _resolve_clip(self) -> dict[str, Any]:
         clip = super()._resolve_clip()
+        if self.official:  # Its camera is known, whichever a checkpoint had.
+            clip |= {"sensor": self.sensor or self.recipe.clip.sensor, "transposed": self.recipe.clip.transposed}
+        self._sensor_is_open = not (self.official or self.sensor)
         if self._user_cuts_frames:  # Their way replaces a checkpoint's.
             clip |= {name: vars(self)[name] for name in _WHOLE}
         return vars(_settled(EventClip(**clip), self.request)).copy()

@@ -28,8 +28,10 @@ from prednext_lightning.video.sampling import ClipSettings
 _CLIPS_AT_ONCE = 32
 
 
-def query_clips(entry: Entry, clip: Mapping[str, Any], clips: int, window: float | None) -> Iterator[Tensor]:
-    """Batches `[T, B, K, C, H, W]`, with one row for the entry or for each of its windows."""
+def query_clips(
+    entry: Entry, clip: Mapping[str, Any], clips: int, window: float | None
+) -> Iterator[tuple[Tensor, list[float]]]:
+    """Batches `[T, B, K, C, H, W]` with a row for the entry or for each of its windows, and when each row starts."""
     samples, medium = _samples(entry, clip, clips, window), medium_of(clip)
     if not len(samples):
         raise VideoError(*samples.table.left_out[0])
@@ -38,7 +40,8 @@ def query_clips(entry: Entry, clip: Mapping[str, Any], clips: int, window: float
         if failed := next(filter(None, loaded["failed"]), None):
             raise VideoError(*failed.split("\0"))
         batch = evaluation_batch(loaded, as_counts if medium == EVENTS.plural else normalise)["clips"]
-        yield image_as_clips(batch[0], clip) if medium == IMAGES.plural else batch
+        batch = image_as_clips(batch[0], clip) if medium == IMAGES.plural else batch
+        yield batch, samples.table.ranges[list(rows), 0].tolist()
 
 
 def _samples(entry: Entry, clip: Mapping[str, Any], clips: int, window: float | None) -> EvaluationSamples:
@@ -51,7 +54,7 @@ def _samples(entry: Entry, clip: Mapping[str, Any], clips: int, window: float | 
         return EvaluationImages(images, clip["size"], split="test")
     if medium_of(clip) == EVENTS.plural:
         index = index_files(root, [entry.path], EVENTS)
-        sensor = clip["sensor"] or sensor_of_files(index)
+        sensor = sensor_of_files(index, clip["sensor"])
         recordings = in_windows([entry], lambda entries: EventTable(entries, index, {}, sensor), window)
         return EvaluationEvents(recordings, EventClip(**clip), clips, split="test")
     videos = in_windows([entry], lambda entries: VideoTable(root, entries, {}), window)

@@ -21,7 +21,7 @@ MAX_SIDE = 4096
 _JITTER = 10_000  # microseconds by which a camera may send an event late
 _LONGEST_PAUSE = 10_000_000  # across a wrap. After a longer one, the clock was more likely reset.
 _NO_TIME = -(2**62)
-_EVENTS_IN_A_LOOK = 1024
+_EVENTS_IN_A_LOOK, _ENOUGH_TO_JUDGE = 1024, 256
 _CHANGED = "it has changed since it was indexed"
 
 
@@ -167,6 +167,7 @@ def _steady(events: Block, latest: int, period: int) -> tuple[int, int]:
         and events[-1, 0] - latest < (period or 2**62) - _JITTER
     ):
         return 0, 0
+    first, lateness = min(latest, int(events[:, 0].min()) + wraps), 0.0
     for place in range(len(events)):
         time = events[place, 0] + wraps
         if period and not 0 <= time - latest < period - _JITTER:
@@ -177,7 +178,12 @@ def _steady(events: Block, latest: int, period: int) -> tuple[int, int]:
                 wraps += turns * period if time >= latest else 0
         if time < latest - _JITTER or not _NO_TIME < time < -_NO_TIME:
             return place, max(latest - time, 1)
+        lateness += max(latest - time, 0)
         events[place, 0] = latest = max(time, latest)
+    # Small steps too are no jitter where they are large beside the whole block.
+    usual = int(lateness / len(events))
+    if len(events) >= _ENOUGH_TO_JUDGE and usual > (latest - first) // 10 + 1:
+        return 0, usual
     return 0, 0
 
 

@@ -14,6 +14,7 @@ from prednext_lightning.video.sampling import ClipSettings, evenly
 
 type SplitBy = Literal["time", "count"]
 
+_MANY = 8
 _CAMERAS = ((34, 34), (128, 128), (240, 180), (304, 240), (346, 260), (640, 480), (1280, 720))
 
 
@@ -112,14 +113,20 @@ def sensor_size(text: str) -> tuple[int, int]:
     return int(found[1]), int(found[2])
 
 
-def usual_sensor(infos: Iterable[EventInfo]) -> str | None:
+def usual_sensor(infos: Iterable[EventInfo], inherited: str | None) -> str | None:
     """The sensor of the files that do not state theirs. A few files with wild coordinates have no say.
 
-    It is the edge that most of them reach, or else the smallest known camera that holds nine in ten.
+    It is the edge that most of them reach, or else the smallest known camera that holds nine in ten. A model's
+    `inherited` one stands, unless most of the files exceed it, or many are all far smaller.
     """
     extents = np.sort([(info.width, info.height) for info in infos if not info.layout.width], axis=0)
     if not len(extents):
-        return None
+        return inherited
+    if inherited:
+        sensor = np.array(sensor_size(inherited))
+        are_smaller = len(extents) >= _MANY and (2 * extents[-1] <= sensor).all()
+        if (extents[len(extents) // 2] <= sensor).all() and not are_smaller:
+            return inherited
     half, most = (tuple(extents[int(share * (len(extents) - 1) + 0.5)].tolist()) for share in (0.4, 0.9))
     fitting = (camera for camera in _CAMERAS if half != most and camera[0] >= most[0] and camera[1] >= most[1])
     return "{}x{}".format(*next(fitting, most))

@@ -50,7 +50,9 @@ class Embeddings:
         """These rows, after those of `other` whose paths it `keeps`."""
         kept = np.array([keeps(path) for path in other.paths.tolist()], bool)
         rows: dict[str, Any] = {name: np.concatenate([vars(other)[name][kept], vars(self)[name]]) for name in _ROWS}
-        left_out = np.array([*filter(keeps, other.left_out.tolist()), *self.left_out.tolist()], str)
+        left_out = np.array(
+            list(dict.fromkeys([*filter(keeps, other.left_out.tolist()), *self.left_out.tolist()])), str
+        )
         return replace(self, **rows, left_out=left_out)
 
     def write(self, file: BinaryIO) -> None:

@@ -1,7 +1,8 @@
 """Features that are on the disk as soon as they are computed, so that a stopped `embed` loses none."""
 
 import shutil
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -35,6 +36,12 @@ class Journal:
             file.truncate(file.tell() - file.tell() % self._row.itemsize)
             file.write(np.array([(*key, row) for key, row in zip(keys, features, strict=True)], self._row).tobytes())
 
-    def remove(self) -> None:
-        """Once its rows are stored for good."""
-        shutil.rmtree(self.folder, ignore_errors=True)
+    def remove(self, stored: Set[Key] | None) -> None:
+        """Once all its rows are among those `stored` for good. None removes it whatever it holds."""
+        if stored is None:
+            shutil.rmtree(self.folder, ignore_errors=True)
+        elif self.read().keys() <= stored:
+            for file in self.folder.glob(f"{self.settings}-*"):
+                file.unlink()
+            with suppress(OSError):  # A stopped run with other settings may have files there.
+                self.folder.rmdir()

@@ -79,5 +79,5 @@ def _without_paths(value: Any, key: str = "") -> Any:
         return {name: _without_paths(item, name) for name, item in value.items()}
     if isinstance(value, list):
         return [_without_paths(item) for item in value]
-    is_path = key in ("pretrained", "weights") and isinstance(value, str) and not value.startswith("timm/")
+    is_path = key in ("pretrained", "weights", "teacher") and isinstance(value, str) and not value.startswith("timm/")
     return PureWindowsPath(value).name if is_path else value

@@ -21,7 +21,7 @@ from prednext_lightning.neurons.norm import evaluating
 class StreamState(dict[str, Tensor]):
     """What one step hands to the next, by layer. Each tensor's first axis is the batch, and zeros are rest.
 
-    It also holds the weights in the layout that is fastest for single frames, so a stream keeps those it began with.
+    It also holds the weights in the layout that is fastest for single frames, so new weights need a new stream.
     """
 
     prepared: dict[Any, Any]

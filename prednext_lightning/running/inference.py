@@ -1,6 +1,6 @@
 """Runs a model over a user's videos, images or events, on Lightning's predict loop and so on any number of ranks."""
 
-import re
+import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -49,7 +49,7 @@ def open_files(path: Path, clip: Mapping[str, Any] | None, window: float | None 
     if window is not None and not 0.01 <= window <= 1e6:
         raise InputError(f"window must be from 0.01 to 1,000,000 seconds, not {window}.")
     with own_options():
-        data = _KINDS[medium_of(clip)](path, **options)
+        data = _KINDS[medium_of(clip)](os.path.abspath(Path(path).expanduser()), **options)  # noqa: PTH100
     data.window = window
     return data
 
@@ -62,7 +62,7 @@ def own_options() -> Iterator[None]:
     except VideoError:
         raise
     except InputError as error:
-        message = re.sub(r" Check --data\.root\.|; if that is wrong, give --data\.sensor", "", str(error))
+        message = str(error).replace(" Check --data.root.", "")
         raise InputError(message.replace("--data.", "--")) from None
 
 

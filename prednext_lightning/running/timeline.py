@@ -1,6 +1,7 @@
 """When in a long recording each class occurs."""
 
 import logging
+import math
 from collections.abc import Iterator
 from itertools import batched, groupby
 from pathlib import Path
@@ -24,6 +25,7 @@ from prednext_lightning.video.sequential import clips_in_order
 log = logging.getLogger(__name__)
 
 _CLIPS_AT_ONCE = 8
+_STEADINESS = 0.5  # seconds
 
 
 class Segment(NamedTuple):
@@ -37,7 +39,7 @@ class Segment(NamedTuple):
 
 
 def segments(
-    model: Finetune, files: Path, steadiness: float, window: float | None, accelerator: str
+    model: Finetune, files: Path, steadiness: float | None, window: float | None, accelerator: str
 ) -> Iterator[Segment]:
     """Those of a file, of each file in a folder, or of the standard input, each as soon as it is certain."""
     medium = medium_of(model.provenance.clip)
@@ -45,24 +47,35 @@ def segments(
         raise InputError("This model was trained on images, so it has no timeline.")
     if medium == "videos" and window is not None:
         raise InputError("--window is for event recordings. In a video, a window is one of the model's clips.")
-    source = (
-        _of_videos(model, files, accelerator) if medium == "videos" else _of_events(model, files, window, accelerator)
-    )
+    paths = _paths(files, model.provenance.clip or {})
+    if medium == "videos":
+        source = _of_videos(model, paths, accelerator)
+    else:
+        window = _event_window(model.provenance.clip or {}, files, window)
+        source = _of_events(model, files, window, accelerator)
+    if steadiness is None:
+        steadiness = min(_STEADINESS, (window or math.inf) / 2)
     for path, windows in source:
         try:
             for start, end, label, confidence in stretches(windows, steadiness):
                 yield Segment(path, start, end, model.classes[label], confidence)
         except VideoError as error:
-            if not files.is_dir():
+            if len(paths) == 1:
                 raise
             log.warning("%s. Going on with the next file.", error)
 
 
-def _of_videos(model: Finetune, files: Path, accelerator: str) -> Iterator[tuple[str, Iterator[Window]]]:
-    settings, is_piped = model.provenance.clip or {}, str(files) == STANDARD_INPUT
-    entries = [] if is_piped else open_files(files, settings).catalogue().splits["test"]
-    if any(entry.start or np.isfinite(entry.end) for entry in entries):
+def _paths(files: Path, clip: dict[str, Any]) -> list[str]:
+    if str(files) == STANDARD_INPUT:
+        return [STANDARD_INPUT]
+    entries = open_files(files, clip).catalogue().splits["test"]
+    if any(entry.start or math.isfinite(entry.end) for entry in entries):
         raise InputError(f"A timeline covers whole files, and {files} lists parts. Leave out its start and end.")
+    return [entry.path for entry in entries]
+
+
+def _of_videos(model: Finetune, paths: list[str], accelerator: str) -> Iterator[tuple[str, Iterator[Window]]]:
+    settings, is_piped = model.provenance.clip or {}, paths == [STANDARD_INPUT]
     # For its choice of device and precision. Its loop would need the number of clips before it starts.
     trainer = Trainer(logger=False, enable_checkpointing=False, monitors=False, accelerator=accelerator, devices=1)
     model.to(trainer.strategy.root_device).eval()
@@ -77,19 +90,23 @@ def _of_videos(model: Finetune, files: Path, accelerator: str) -> Iterator[tuple
                 shares = model(normalise(pixels)).softmax(dim=-1).cpu().numpy()
             yield from (Window(each.start, each.end, own) for each, own in zip(batch, shares, strict=True))
 
-    for path in [STANDARD_INPUT] if is_piped else dict.fromkeys(entry.path for entry in entries):
+    for path in paths:
         yield path, windows(path)
 
 
-def _of_events(model: Finetune, files: Path, window: float | None, accelerator: str) -> Iterator[tuple[str, Any]]:
-    clip = model.provenance.clip or {}
+def _event_window(clip: dict[str, Any], files: Path, window: float | None) -> float:
     if str(files) == STANDARD_INPUT:
         raise InputError("Events are read from files, and not from the standard input.")
     if window is None and clip["frame_ms"] is None:
         raise InputError(
             "This model's clips have no fixed length. Give --window SECONDS: that of a training recording."
         )
-    data = open_files(files, clip, window or clip["frames"] * clip["frame_ms"] / 1000)
+    return clip["frames"] * clip["frame_ms"] / 1000 if window is None else window
+
+
+def _of_events(model: Finetune, files: Path, window: float, accelerator: str) -> Iterator[tuple[str, Any]]:
+    clip = model.provenance.clip
+    data = open_files(files, clip, window)
     request = ClipRequest(test_clips=1, clip=clip)
     found = infer(model, model.probabilities, len(model.classes), data, request, accelerator=accelerator, devices=1)
     for path, group in groupby(range(len(found.paths)), found.paths.__getitem__):

@@ -89,7 +89,10 @@ def test_a_search_answers_with_a_time(firing, joined, tmp_path, capsys):
 def test_embed_does_only_what_is_new_or_changed(firing, shapes, tmp_path, clips_run):
     folder, out = shutil.copytree(shapes / "test", tmp_path / "videos"), tmp_path / "x.npz"
     first = embed(firing, folder, out, clips=1, num_workers=0)
-    assert np.array_equal(embed(firing, folder, out, num_workers=0).features, first.features) and sum(clips_run) == 6
+    assert (
+        np.array_equal(embed(firing, folder / ".." / "videos", out, num_workers=0).features, first.features)
+        and sum(clips_run) == 6
+    )
     gone, changed, renamed, *_ = sorted(folder.rglob("*.mp4"))
     others = sorted((shapes / "train").rglob("*.mp4"))
     gone.unlink(), shutil.copy(others[0], changed), renamed.rename(folder / "z.mp4")
@@ -97,6 +100,9 @@ def test_embed_does_only_what_is_new_or_changed(firing, shapes, tmp_path, clips_
     assert sum(clips_run) == 7 and second.paths.tolist() == sorted(map(str, folder.rglob("*.mp4")))
     np.testing.assert_allclose(second.features, embed(firing, folder, tmp_path / "y.npz", 1, num_workers=0).features)
     assert embed(firing, others[1], out, num_workers=0).paths.tolist() == [*second.paths, str(others[1])]
+    changed.write_bytes(b"")
+    unread = embed(firing, folder, out, num_workers=0)
+    assert unread.left_out.tolist() == [str(changed)] and len(unread.paths) == 6
 
 
 def test_a_stopped_embed_loses_nothing(firing, shapes, tmp_path, clips_run, monkeypatch):
@@ -112,6 +118,7 @@ def test_a_stopped_embed_loses_nothing(firing, shapes, tmp_path, clips_run, monk
     monkeypatch.setattr(Journal, "add", add_and_die)
     with pytest.raises(ConnectionAbortedError):
         embed(firing, shapes / "test", tmp_path / "x.npz", **options)
+    embed(firing, next((shapes / "train").rglob("*.mp4")), tmp_path / "x.npz", **options)
     resumed = embed(firing, shapes / "test", tmp_path / "x.npz", **options)
-    assert sum(clips_run) == 6 and [each.name for each in tmp_path.iterdir()] == ["x.npz"]
-    assert np.array_equal(resumed.features, embed(firing, shapes / "test", tmp_path / "y.npz", **options).features)
+    assert sum(clips_run) == 7 and [each.name for each in tmp_path.iterdir()] == ["x.npz"]
+    assert np.array_equal(resumed.features[1:], embed(firing, shapes / "test", tmp_path / "y.npz", **options).features)

@@ -177,3 +177,16 @@ def test_what_cannot_work_is_refused(tmp_path):
     for options in {"frame_ms": 1, "frame_events": 1}, {"frame_ms": 0}, {"sensor": "34"}, {"share": 2}:
         with pytest.raises(InputError, match=f"--data.{next(iter(options))}"):
             NMNIST(tmp_path, **options)
+
+
+def test_another_cameras_files_do_not_take_a_checkpoints_sensor(tmp_path):
+    write_bars(tmp_path, (4, 4))
+    saved = NCaltech101(tmp_path).clip
+
+    def sensor(data, **clip):
+        data.setup("test", ClipRequest(clip=saved | clip))
+        return data.clip["sensor"]
+
+    assert sensor(NMNIST(tmp_path)) == sensor(EventFolder(tmp_path)) == "34x34"
+    one = tmp_path / "Test/0/00000.bin"
+    assert (sensor(EventFolder(one)), sensor(EventFolder(one), sensor="8x8")) == ("240x180", "34x20")

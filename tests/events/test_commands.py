@@ -118,3 +118,11 @@ def test_a_network_for_video_is_refused(root, tmp_path):
     toy.trainer(tmp_path).fit(toy.objective(), toy.ToyData())
     with pytest.raises(InputError, match=r"\[T, B, 3, H, W\]"):
         toy.trainer(tmp_path).test(Retrieval(pretrained=tmp_path / LAST), small(root))
+
+
+def test_a_pause_is_no_fault_and_a_query_spans_it(root, runs, tmp_path):
+    parts = [np.stack(read_events(root / f"Test/{label}/0000{label}.bin"), axis=1) for label in (0, 1)]
+    path = write(tmp_path / "paused.bin", np.concatenate([parts[0], parts[1] + np.array([90_000, 0, 0, 0])]))
+    stored = embed(runs / "tuned" / LAST, path, tmp_path / "x.npz", window=0.012)
+    (moment,) = Searcher(runs / "tuned" / LAST, tmp_path / "x.npz").search(path, 1)
+    assert not len(stored.left_out) and moment[1:] == pytest.approx((1, 0, stored.ranges[-1, 1]))

@@ -158,3 +158,14 @@ def test_a_damaged_file_gives_sound_events_or_a_message(tmp_path, name):
             continue
         assert (np.diff(found[:, 0]) >= 0).all() and (found[:, 1:] >= 0).all() and found[:, 3].max() <= 1
         assert not is_cut or np.array_equal(found, events[: len(found)])
+
+
+def test_columns_and_units_that_could_be_misread_are_not(tmp_path):
+    p, t, x, y = np.argwhere(np.ones((1, 5, 64, 64))).T
+    np.save(tmp_path / "a.npy", np.stack([x, y, t / 1000, p], axis=1))
+    assert np.array_equal(read(tmp_path / "a.npy").T, [1000 * t, x, y, p])
+    np.savez(tmp_path / "b.npz", t=t, x=x / 64, y=y / 64, p=p)
+    np.savez(tmp_path / "c.npz", t=np.random.default_rng(0).permutation(100 * t), x=x, y=y, p=p)
+    for name, message in ("b.npz", "must count pixels"), ("c.npz", "not in the order of time"):
+        with pytest.raises(VideoError, match=message):
+            read(tmp_path / name)

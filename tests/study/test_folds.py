@@ -5,12 +5,14 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from prednext_lightning import VideoFolder
+from prednext_lightning import EventFolder, VideoFolder
 from prednext_lightning.cli import main
+from prednext_lightning.data import ClipRequest
 from prednext_lightning.data.listing.catalogue import Entry
 from prednext_lightning.data.listing.folds import fold_of_each
 from prednext_lightning.data.synthetic import write_video
 from prednext_lightning.errors import InputError
+from tests.events.files import random_events, write
 from tests.study.toy_data import TINY, write_yaml
 
 
@@ -61,3 +63,13 @@ def test_a_study_scores_each_person_once_and_averages_the_folds(tmp_path):
     assert float(row["Top-1"]) == pytest.approx(np.mean([100 * each["top1"] for each in scores]), abs=0.06)
     page = (tmp_path / "s/report/index.html").read_text()
     assert "on 9 videos" in page and "chance, one in 2" in page and "the worst mistakes of Mine" in page
+
+
+def test_pretraining_and_fine_tuning_leave_the_same_fold_out(tmp_path):
+    for number in range(24):
+        write(tmp_path / f"mouse {number % 2}" / "abcdef"[number // 4] / f"{number}.bin", random_events(50, number))
+    scored = []
+    for labelled in False, True:
+        (data := EventFolder(tmp_path, folds=2, fold=0)).request = ClipRequest(labelled=labelled)
+        scored.append(data.catalogue().splits["test"])
+    assert scored[0] == scored[1] and len(scored[0]) == 12

@@ -25,9 +25,9 @@ class Recording(NamedTuple):
     sensor: tuple[int, int]
 
 
-def sensor_of_files(index: Index) -> str | None:
+def sensor_of_files(index: Index, inherited: str | None) -> str | None:
     """The `usual_sensor` of the indexed files."""
-    return usual_sensor(EventInfo.from_bytes(info) for _, info in index.found.values())
+    return usual_sensor((EventInfo.from_bytes(info) for _, info in index.found.values()), inherited)
 
 
 class EventTable(Table):
@@ -63,8 +63,7 @@ class EventTable(Table):
         width, height = self._sensor_of(found)
         if found.width > width or found.height > height:
             return (
-                f"its events reach x={found.width - 1} and y={found.height - 1}, outside a sensor of {width}x{height}; "
-                "if that is wrong, give --data.sensor"
+                f"its events reach x={found.width - 1} and y={found.height - 1}, outside a sensor of {width}x{height}"
             )
         try:
             span = span_between(entry.path, found, entry.start, entry.end)

@@ -14,7 +14,10 @@ def in_windows[T: Table](entries: list[Entry], index: Callable[[list[Entry]], T]
         return table
     seconds = {place: table.seconds(row) for row, place in enumerate(table.places.tolist())}
     cut = (_windows(entry, seconds.get(place, math.inf), window) for place, entry in enumerate(entries))
-    return index([each for own in cut for each in own])
+    windows = index([each for own in cut for each in own])
+    # A window with nothing in it is a pause, and no fault of its file.
+    windows.left_out, windows.listed = table.left_out, len(windows) + len(table.left_out)
+    return windows
 
 
 def _windows(entry: Entry, seconds: float, window: float) -> Iterator[Entry]:

@@ -7,7 +7,7 @@ from operator import not_
 
 from prednext_lightning.data.listing.catalogue import Catalogue, Contents
 from prednext_lightning.data.listing.folds import fold_of_each
-from prednext_lightning.data.listing.holdout import Holdout
+from prednext_lightning.data.listing.holdout import Holdout, refuse_overlaps
 from prednext_lightning.errors import InputError
 
 
@@ -35,12 +35,11 @@ class Shares:
         """`catalogue` with these shares. A model that needs no labels still trains on every recording."""
         splits, noted = dict(catalogue.splits), dict(catalogue.description)
         if self.folds:
-            # A test set that the user named stays unseen. One that was only drawn joins the folds.
-            pool = splits.get("train", []) + (splits["test"] if noted.get("tested_on") == "holdout" else [])
+            pool = [*splits.get("train", []), *splits.get("val", [])]  # A split that is named test stays unseen.
             folds = fold_of_each(pool, contents_of(pool), self.folds, self.seed)
             is_scored = [each == self.fold for each in folds]
             splits = {"train": list(compress(pool, map(not_, is_scored))), "test": list(compress(pool, is_scored))}
-            noted = {key: value for key, value in noted.items() if not key.startswith("holdout")}
+            refuse_overlaps(splits["train"], splits["test"])
             noted |= {"tested_on": "fold", "folds": self.folds, "fold": self.fold, "share_seed": self.seed}
         if self.tuning:
             train = splits.get("train", [])

@@ -30,6 +30,7 @@ class OwnFiles(ClipDataModule):
     holdout: Holdout
     holdout_is_given = True
     grouped = True
+    is_folded = False  # Folds then take the place of the hold-out.
 
     @abstractmethod
     def read_rows(self, literal: bool) -> list[Row]:
@@ -39,7 +40,9 @@ class OwnFiles(ClipDataModule):
         earlier = self._rows_of_an_ungrouped_draw()
         self.grouped = earlier is None
         rows, holdout = earlier or self.read_rows(literal=False), replace(self.holdout, balanced=self.grouped)
-        if self.grouped and self._pretrains_on_occasions(rows):
+        if self.is_folded:
+            holdout = replace(holdout, share=0)
+        if self.grouped and not self.is_folded and self._pretrains_on_occasions(rows):
             log.info("The folders of %s do not read as classes, so pretraining holds nothing out.", self.root)
             holdout = replace(holdout, share=0)
         elif self.grouped and not self.official:

@@ -6,7 +6,8 @@ import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from functools import partial
+from functools import lru_cache, partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -41,6 +42,8 @@ def _blocks(kind: str, path: str, layout: Layout, offset: int, state: int) -> Bl
                 t = (t.astype(np.float64) * (1e6 if layout.variant == _IN_SECONDS else 1)).round()
             if not all((abs(each) < 2.0**62).all() for each in (t, x, y, p) if each.dtype.kind == "f"):
                 raise VideoError(path, "it holds a value that is not finite")
+            if x.dtype.kind == "f" and max(x.max(), y.max()) <= 1 and (x != x.round()).any():
+                raise VideoError(path, "its x and y lie between 0 and 1, and must count pixels")
             events = np.stack([t, x, y, p], axis=1, dtype=np.int64, casting="unsafe")
             events[p == -1, 3] = 0
             yield events, start + BLOCK, state
@@ -70,8 +73,19 @@ def _npy(path: str, opened: ExitStack) -> dict[str, Any]:
 
 
 def _npz(path: str, opened: ExitStack) -> dict[str, Any]:
-    """A member that is stored as it is can be mapped. A compressed one has to be read whole."""
-    archive, arrays = opened.enter_context(zipfile.ZipFile(path)), {}
+    status = Path(path).stat()
+    return _last_npz(path, status.st_size, status.st_mtime_ns)
+
+
+@lru_cache(maxsize=1)
+def _last_npz(path: str, size: int, modified: int) -> dict[str, Any]:
+    with zipfile.ZipFile(path) as archive:
+        return _members(path, archive)
+
+
+def _members(path: str, archive: zipfile.ZipFile) -> dict[str, Any]:
+    """One that is stored as it is can be mapped. A compressed one has to be read whole."""
+    arrays = {}
     if sum(each.file_size for each in archive.infolist() if each.compress_type) > _LARGEST_DEFLATED:
         raise VideoError(path, "it unpacks to more than 4 GiB; save it with numpy.savez or as HDF5")
     for member in archive.infolist():
@@ -120,13 +134,14 @@ def _in_one_array(path: str, arrays: Mapping[str, Any]) -> list[Any]:
 
 
 def _by_values(array: Any) -> list[Any] | None:
-    """Columns with no names, in the first of the usual orders in which time advances and polarity has two values."""
-    first = np.asarray(array[:BLOCK], np.float64)
+    """Columns with no names, in the usual order in which polarity has two values and time steps back least."""
+    first, steps_back = np.asarray(array[:BLOCK], np.float64), {}
     for order in _COLUMN_ORDERS:
         t, p = (first[:, order.index(name)] for name in "tp")
-        if np.isin(p, (-1, 0, 1)).all() and (np.diff(t) < 0).sum() <= len(t) // 100:
-            return [_Part(array, order.index(name)) for name in "txyp"]
-    return None
+        if np.isin(p, (-1, 0, 1)).all() and (count := (np.diff(t) < 0).sum()) <= len(t) // 100:
+            steps_back[order] = count
+    best = min(steps_back, key=steps_back.__getitem__, default=None)
+    return None if best is None else [_Part(array, best.index(name)) for name in "txyp"]
 
 
 class _Part:
