@@ -19,7 +19,7 @@ demo: $(VENV)/installed
 
 # Two test processes of one thread each suit the tests' tiny tensors.
 test: lint
-	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
 
 # All that needs a GPU, in one file. VIDEOS is any folder of videos; unset, the benchmarks use generated ones.
 gpu-check: $(VENV)/installed-dev

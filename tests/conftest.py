@@ -3,6 +3,16 @@ from pathlib import Path
 
 import pytest
 
+LONGEST_FILES = ("test_demo", "test_triton", "test_processes", "test_notebooks", "test_ranks")
+
+
+def pytest_collection_modifyitems(items):
+    """The longest files start first, so that no process waits for one at the end."""
+    items.sort(key=lambda item: item.path.stem not in LONGEST_FILES)
+    for item in () if os.environ.get("PREDNEXT_TEST_ALL") else items:
+        if item.get_closest_marker("weekly"):
+            item.add_marker(pytest.mark.skip(reason="PREDNEXT_TEST_ALL is not set"))
+
 
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):

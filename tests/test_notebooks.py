@@ -12,7 +12,7 @@ NOTEBOOKS = Path(__file__).parent.parent / "notebooks"
     [
         ("self_prediction_neuron", "image/png"),
         ("quick_start", "rank  similarity"),
-        ("temporal_consistency", "image/png"),
+        pytest.param("temporal_consistency", "image/png", marks=pytest.mark.weekly),
         ("your_own_parts", "SaturatingLIF"),
     ],
 )

@@ -7,10 +7,10 @@ on:
 jobs:
   test:
     runs-on: ubuntu-latest
-    timeout-minutes: 40
+    timeout-minutes: 60
     steps:
       - uses: actions/checkout@v7
       - uses: actions/setup-python@v7
         with:
           python-version-file: .python-version
-      - run: PREDNEXT_TEST_ALL_ROWS=1 make test CONSTRAINTS=
+      - run: PREDNEXT_TEST_ALL=1 make test CONSTRAINTS=

@@ -58,6 +58,7 @@ def two_ranks(start, shapes, tmp_path_factory):
     return out
 
 
+@pytest.mark.weekly
 def test_two_nodes_under_torchrun_equal_two_ranks(start, two_ranks, shapes, tmp_path):
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--nnodes=2", "--nproc-per-node=1"]
     torchrun += ["--master-addr=127.0.0.1", f"--master-port={toy.free_port()}"]

@@ -63,6 +63,7 @@ def test_what_nir_cannot_express_is_named(network, message):
         nir_export.as_nir(portable(network()))
 
 
+@pytest.mark.weekly
 def test_an_onnx_stream_follows_the_model_and_a_wrong_one_is_caught():
     streams = {"appearance": CIFAR10Net(1, CLIF(self_prediction=True, **EAGER)), "every": 3}
     model = portable(TwoStream(width=2, **streams))

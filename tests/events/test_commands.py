@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import torch
 
-from prednext_lightning import NMNIST, Finetune, Retrieval, load_backbone
+from prednext_lightning import NMNIST, Finetune, MoCo, Retrieval, load_backbone
 from prednext_lightning.backbones import CIFAR10Net, SEWResNet
 from prednext_lightning.commands.embed import embed
 from prednext_lightning.commands.predict import predict
@@ -86,7 +86,9 @@ def test_a_renamed_training_recording_is_not_scored(root, runs, tmp_path, capsys
     assert "8 of the 8 test recordings were trained on" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("kind", toy.OBJECTIVES)
+@pytest.mark.parametrize(
+    "kind", [pytest.param(x, marks=[pytest.mark.weekly] * (x is not MoCo)) for x in toy.OBJECTIVES]
+)
 def test_each_objective_resumes_exactly(root, tmp_path, kind):
     settings = {"max_epochs": 2, "checkpoint_minutes": 0}
     toy.trainer(tmp_path / "whole", **settings).fit(whole := toy.objective(kind, prednext=True), small(root))
@@ -94,7 +96,7 @@ def test_each_objective_resumes_exactly(root, tmp_path, kind):
         toy.trainer(tmp_path, callbacks=[toy.StopAt(3)], **settings).fit(
             toy.objective(kind, prednext=True), small(root)
         )
-    resumed, workers = toy.objective(kind, prednext=True), int(kind is next(iter(toy.OBJECTIVES)))
+    resumed, workers = toy.objective(kind, prednext=True), int(kind is MoCo)
     toy.trainer(tmp_path, **settings).fit(resumed, small(root, num_workers=workers), ckpt_path="last")
     toy.assert_same_state(resumed.state_dict(), whole.state_dict())
 

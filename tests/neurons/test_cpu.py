@@ -75,6 +75,7 @@ print(LIF()(torch.full((2, 1), 1.5)).sum().item(), len(built[0].stats.cache_hits
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="moves the user's cache by XDG_CACHE_HOME")
+@pytest.mark.weekly
 def test_the_disk_cache_works_from_a_read_only_install_and_sees_an_edit(tmp_path):
     package = tmp_path / "prednext_lightning"
     shutil.copytree(Path(prednext_lightning.__file__).parent, package, ignore=shutil.ignore_patterns("__pycache__"))

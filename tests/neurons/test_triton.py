@@ -28,10 +28,9 @@ def test_the_interpreted_kernels_equal_the_reference():
     assert " passed" in run(*arguments, TRITON_INTERPRET="1", CUDA_VISIBLE_DEVICES="")
 
 
-def test_the_kernels_compile_for_ampere_hopper_and_blackwell_without_spills():
-    lines = run("tests.neurons.compile_triton", "80", "90", "100", TRITON_INTERPRET="0").splitlines()
+@pytest.mark.parametrize("targets", [["90"], pytest.param(["80", "100"], marks=pytest.mark.weekly)], ids=str)
+def test_the_kernels_compile_without_spills(targets):
+    lines = run("tests.neurons.compile_triton", *targets, TRITON_INTERPRET="0").splitlines()
     names = "moments", "merge", "forward", "backward", "normalise", "gradient_sums", "project", "pool", "unpool"
-    assert {line.partition(":")[0] for line in lines} == set(
-        map(" ".join, product(("sm_80", "sm_90", "sm_100"), names))
-    )
+    assert {line.partition(":")[0] for line in lines} == {f"sm_{each} {name}" for each, name in product(targets, names)}
     assert all(line.endswith(" 0 bytes spilled") for line in lines)

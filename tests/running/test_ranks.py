@@ -16,7 +16,7 @@ def one(tmp_path_factory):
     return on_ranks.compute(tmp_path_factory.mktemp("one"), 1)
 
 
-@pytest.fixture(scope="module", params=[2, 3])
+@pytest.fixture(scope="module", params=[2, pytest.param(3, marks=pytest.mark.weekly)])
 def many(request, tmp_path_factory):
     folder, ranks = tmp_path_factory.mktemp("many"), request.param
     torchrun = [sys.executable, "-m", "torch.distributed.run", f"--nproc-per-node={ranks}"]

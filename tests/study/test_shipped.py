@@ -1,4 +1,4 @@
-"""The shipped studies. By default one row of each runs; with PREDNEXT_TEST_ALL_ROWS=1, every row does."""
+"""The shipped studies. By default one row of each runs; with PREDNEXT_TEST_ALL=1, every row does."""
 
 import csv
 import os
@@ -15,7 +15,7 @@ from prednext_lightning.study.file import Study, read_overlay
 from tests.images import write_images
 from tests.study.toy_data import TINY, write_imagenet, write_yaml
 
-ALL_ROWS = bool(os.environ.get("PREDNEXT_TEST_ALL_ROWS"))
+ALL_ROWS = bool(os.environ.get("PREDNEXT_TEST_ALL"))
 ROWS = {
     "table3": "supervised_imagenet_minikinetics,cvrl",
     "table4": "forced_consistency_0_8",
@@ -51,7 +51,7 @@ def test_every_shipped_study_is_listed_here():
     assert {name for name in names if not name.endswith("_paper")} == {*ROWS, *ELSEWHERE, "laptop"}
 
 
-@pytest.mark.parametrize("name", ROWS)
+@pytest.mark.parametrize("name", [pytest.param(x, marks=[pytest.mark.weekly] * (x == "table3")) for x in ROWS])
 def test_a_shipped_study_runs_and_departs_from_the_paper_only_where_it_is_shrunk(
     name, folder, roots, monkeypatch, tmp_path
 ):
@@ -100,8 +100,8 @@ def test_a_small_study_runs(name, row, roots, tmp_path, monkeypatch):
     root = f"cifar10={write_images(tmp_path / 'images')}" if name == "small_sequence" else f"ucf101={roots['ucf101']}"
     overlay = write_yaml(tmp_path / "tiny.yaml", {"network": "--model.backbone.width 2"})
     options = ["--options", "--config cpu --trainer.max_steps 1", "--seeds", "0", "--report", "false"]
-    main(["study", name, overlay, f"--root.{root}", "--rows", row, *options, "--out", str(tmp_path)])
-    assert [run.name for run in read_runs([tmp_path / f"{name}-tiny"])[0]] == [row]
+    main(["study", name, overlay, f"--root.{root}", "--rows", row.replace(",", ""), *options, "--out", str(tmp_path)])
+    assert {run.name for run in read_runs([tmp_path / f"{name}-tiny"])[0]} == {row}
 
 
 @pytest.mark.parametrize("name", ROWS)

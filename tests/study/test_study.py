@@ -140,6 +140,7 @@ def test_a_failure_stops_only_what_builds_on_it(run, tmp_path):
     assert not list(tmp_path.glob("runs/bad-retrieve*"))
 
 
+@pytest.mark.weekly
 def test_a_job_on_two_ranks_runs_apart_and_keeps_the_same_examples(run, planned, tmp_path):
     grid = {"retrieve_on": "ucf101", "network": f"{TINY['network']} --model.backbone.neuron IF"}
     grid["network"] += " --model.backbone.neuron.v_threshold 0.01"

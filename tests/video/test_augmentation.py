@@ -75,7 +75,7 @@ def test_no_change_is_plain_normalisation(kernels):
     torch.testing.assert_close((apply(Colour(), pixels[1]) - MEAN) / STD, expected[:, 1])
 
 
-@pytest.mark.parametrize("interpret", ["1", "0"])
+@pytest.mark.parametrize("interpret", ["1", pytest.param("0", marks=pytest.mark.weekly)])
 def test_the_gpu_kernel_equals_the_reference_and_compiles(interpret):
     pytest.importorskip("triton")
     command = [sys.executable, "-m", "tests.video.colour_kernels"]

@@ -67,9 +67,9 @@ def test_two_channels_are_fine_tuned_validated_scored_and_searched(tmp_path):
     sets = (labelled(count, seed=count, channels=2) for count in (8, 3, 5))
     data = FromDataset(*sets, classes=["left", "right"], batch_size=4, num_workers=0)
     with pytest.raises(InputError, match="in_channels=2"):
-        toy.trainer(tmp_path).fit(Finetune(SEWResNet(width=2)), data)
+        toy.trainer(tmp_path).fit(Finetune(SEWResNet(width=2, in_channels=3)), data)
     trainer = toy.trainer(tmp_path, monitors=True)
-    trainer.fit(Finetune(SEWResNet(width=2, in_channels=2)), data)
+    trainer.fit(Finetune(SEWResNet(width=2)), data)
     assert "val_top1" in trainer.callback_metrics
     for model in Finetune.load_from_checkpoint(tmp_path / LAST), Retrieval(pretrained=tmp_path / LAST):
         trainer.test(model, datamodule=data)
