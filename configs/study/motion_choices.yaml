@@ -21,7 +21,6 @@ rows:
   PredNext: {pretrain: --config prednext}
   PredNext, alpha 0.2: {pretrain: --config prednext --model.auxiliary.alpha 0.2}
   PredNext, alpha 0.8: {pretrain: --config prednext --model.auxiliary.alpha 0.8}
-  PredNext, overlapping by half: {pretrain: --config prednext --model.auxiliary.gap -16}
   PredNext, gap 32: {pretrain: --config prednext --model.auxiliary.gap 32}
   PredNext, summed over steps: {pretrain: --model.auxiliary benchmarks.readings.SummedPredNext}
   PredNext, BatchNorm per step: {pretrain: --config prednext, network: --model.backbone benchmarks.readings.StepNormResNet}

@@ -1,13 +1,16 @@
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
 import torch
 
 from prednext_lightning.backbones import CIFAR10Net, CIFAR10NetSeq, SEWResNet, SpikingResNet, TwoStream
-from prednext_lightning.deploy import nir_export, nir_graph, onnx_export, onnx_step
+from prednext_lightning.deploy import nir_export, nir_graph, onnx_export, onnx_graphs, onnx_step
 from prednext_lightning.deploy.portable import Portable
 from prednext_lightning.errors import InputError, TrainingError
 from prednext_lightning.neurons import CLIF, IF, LIF, PLIF
+from prednext_lightning.video.augmentation import centre_crop
+from prednext_lightning.video.clips import resized
 from tests.toy import firing
 
 EAGER = {"v_threshold": 0.2}
@@ -89,3 +92,13 @@ def test_a_network_that_mixes_time_is_refused():
 
     with pytest.raises(InputError, match="mixes time steps"):
         onnx_export.as_onnx(portable(Mixing(width=1)), stream=False)
+
+
+@pytest.mark.parametrize("shape", [(120, 160), (77, 50), (20, 21)])
+def test_the_graph_fits_a_frame_as_the_loader_does(shape):
+    fit = onnx.parser.parse_graph(onnx_graphs._FIT_VIDEO.format(size=32))
+    file = onnx.helper.make_model(fit, opset_imports=[onnx.helper.make_opsetid("", onnx_step.OPSET)], ir_version=10)
+    frames, (top, left, side, *_) = torch.randint(256, (2, *shape, 3), dtype=torch.uint8), centre_crop(*shape)
+    (found,) = onnxruntime.InferenceSession(file.SerializeToString()).run(None, {"frame": frames.numpy()})
+    errors = abs(found - resized(frames[:, top : top + side, left : left + side].contiguous(), 32, 32).numpy())
+    assert errors.max() <= 1 and errors.mean() < 0.02
