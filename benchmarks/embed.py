@@ -87,7 +87,8 @@ def main() -> None:
         features = np.random.default_rng(0).random((options.gallery, 512), np.float32)
         names = np.array([f"/data/kinetics/train/{number:011}_000000_000010.mp4" for number in range(options.gallery)])
         with (folder / "many.npz").open("wb") as file:
-            replace(stored, features=features, paths=names).write(file)
+            rows = {"ranges": stored.ranges[:1].repeat(len(names), 0), "contents": np.arange(len(names))}
+            replace(stored, features=features, paths=names, **rows).write(file)
         searcher, loading = timed(Searcher, weights, folder / "many.npz", options.device)
         searches = [timed(searcher.search, path)[1] for path in paths[:5]]
 
