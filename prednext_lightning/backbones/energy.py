@@ -50,9 +50,8 @@ class EnergyMeter:
 
     def add(self, clips: Tensor) -> None:
         """Count clips `[T, B, C, H, W]`."""
-        modules = dict(self.backbone.named_modules())
         with ExitStack() as hooks:
-            for name, module in modules.items():
+            for name, module in self.backbone.named_modules():
                 if isinstance(module, _SYNAPSES):
                     hooks.enter_context(module.register_forward_hook(partial(self._note_synapse, name)))
             for neuron in named_neurons(self.backbone).values():
@@ -87,5 +86,6 @@ class EnergyMeter:
         self._latest = name
 
     def _count_spikes(self, neuron: nn.Module, inputs: Any, spikes: Tensor) -> None:
+        fired = int(count_spikes(spikes))
         for name in self._latest, _TOTAL:
-            self._sums[name].update(spikes=int(count_spikes(spikes)), chances=spikes.numel())
+            self._sums[name].update(spikes=fired, chances=spikes.numel())

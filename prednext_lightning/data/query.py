@@ -7,6 +7,7 @@ from typing import Any
 
 from torch import Tensor
 
+from prednext_lightning.data.index.bad_files import SEPARATOR
 from prednext_lightning.data.index.cache import index_files
 from prednext_lightning.data.index.event_table import EventTable, sensor_of_files
 from prednext_lightning.data.index.table import VideoTable
@@ -38,7 +39,7 @@ def query_clips(
     for rows in batched(range(len(samples)), max(1, _CLIPS_AT_ONCE // clips), strict=False):
         loaded = samples.__getitems__([Visit(row, False) for row in rows])
         if failed := next(filter(None, loaded["failed"]), None):
-            raise VideoError(*failed.split("\0"))
+            raise VideoError(*failed.split(SEPARATOR))
         batch = evaluation_batch(loaded, as_counts if medium == EVENTS.plural else normalise)["clips"]
         batch = image_as_clips(batch[0], clip) if medium == IMAGES.plural else batch
         yield batch, samples.table.ranges[list(rows), 0].tolist()
