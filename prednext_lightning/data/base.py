@@ -77,7 +77,7 @@ class ClipDataModule[T: Table](SplitDataModule[T]):
 
     def finish_evaluation_batch(self, loaded: dict[str, Any]) -> EvalBatch:
         """Likewise in evaluation."""
-        return evaluation_batch(loaded)
+        return evaluation_batch(loaded, self.clip)
 
     @abstractmethod
     def still(self, split: Split, index: int, size: int) -> NDArray[np.uint8]:

@@ -15,11 +15,11 @@ from prednext_lightning.data.index.cache import Index, index_files
 from prednext_lightning.data.index.event_table import EventTable, sensor_of_files
 from prednext_lightning.data.listing.catalogue import Entry, Split
 from prednext_lightning.data.listing.shares import Shares
-from prednext_lightning.data.loading.batches import as_counts, evaluation_batch, training_batch
+from prednext_lightning.data.loading.batches import as_counts, training_batch
 from prednext_lightning.data.loading.event_samples import EvaluationEvents, TrainingEvents
 from prednext_lightning.data.media import EVENTS
 from prednext_lightning.data.recordings import RecordingDataModule
-from prednext_lightning.data.request import ClipRequest, EvalBatch, Recipe, TrainBatch
+from prednext_lightning.data.request import ClipRequest, Recipe, TrainBatch
 from prednext_lightning.errors import InputError, VideoError
 from prednext_lightning.events.augmentation import EventAugmentation
 from prednext_lightning.events.frames import as_picture
@@ -142,9 +142,6 @@ class EventDataModule(RecordingDataModule[EventTable]):
 
     def finish_training_batch(self, loaded: dict[str, Any]) -> TrainBatch:
         return training_batch(loaded, self.clip["frames"], self.augmentation, len(self.classes), as_counts)
-
-    def finish_evaluation_batch(self, loaded: dict[str, Any]) -> EvalBatch:
-        return evaluation_batch(loaded, as_counts)
 
     def lengths(self, table: EventTable, index: int) -> tuple[int, int, int, str]:
         clip = self._clip_for(ClipRequest(views=2))

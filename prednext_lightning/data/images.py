@@ -11,14 +11,12 @@ from numpy.typing import NDArray
 from prednext_lightning.data.base import ClipDataModule
 from prednext_lightning.data.index.cache import index_files
 from prednext_lightning.data.listing.catalogue import Catalogue, Entry, Split
-from prednext_lightning.data.loading.batches import image_as_clips
+from prednext_lightning.data.loading.batches import image_as_clips, training_batch
 from prednext_lightning.data.loading.image_augmentation import ImageAugmentation, centred
 from prednext_lightning.data.loading.image_samples import EvaluationImages, ImageTable, TrainingImages
-from prednext_lightning.data.loading.mixing import mix
 from prednext_lightning.data.media import IMAGES
-from prednext_lightning.data.request import EvalBatch, Recipe, TrainBatch
+from prednext_lightning.data.request import Recipe, TrainBatch
 from prednext_lightning.errors import InputError
-from prednext_lightning.video.colour import normalise
 from prednext_lightning.video.sampling import ClipSettings
 
 _RECIPE_AUGMENTATION = ImageAugmentation()
@@ -96,13 +94,8 @@ class ImageDataModule(ClipDataModule[ImageTable]):
         return EvaluationImages(self.table(split), self.clip["size"], split=split)
 
     def finish_training_batch(self, loaded: dict[str, Any]) -> TrainBatch:
-        settings = len(self.classes), self.augmentation.mixup, self.augmentation.cutmix, int(loaded["mixing_seed"][0])
-        images, labels = mix(normalise(loaded["pixels"][:, 0]), loaded["labels"], *settings)
-        return TrainBatch(views=[image_as_clips(images[0], self.clip)], labels=labels)
-
-    def finish_evaluation_batch(self, loaded: dict[str, Any]) -> EvalBatch:
-        batch = super().finish_evaluation_batch(loaded)
-        batch["clips"] = image_as_clips(batch["clips"][0], self.clip)
+        batch = training_batch(loaded, 1, self.augmentation, len(self.classes))
+        batch["views"] = [image_as_clips(view[0], self.clip) for view in batch["views"]]
         return batch
 
     def still(self, split: Split, index: int, size: int) -> NDArray[np.uint8]:

@@ -20,10 +20,7 @@ from prednext_lightning.data.index.table import Table
 from prednext_lightning.data.listing.catalogue import Catalogue, Entry, Split
 from prednext_lightning.data.listing.labels import require_labels
 from prednext_lightning.data.media import VIDEOS, Medium
-from prednext_lightning.data.request import (
-    ClipRequest,
-    Past,
-)
+from prednext_lightning.data.request import ClipRequest, Past
 from prednext_lightning.errors import NAMES_SHOWN, InputError
 
 

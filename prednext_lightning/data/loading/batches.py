@@ -9,6 +9,7 @@ from torch import Tensor
 
 from prednext_lightning.data.loading.mixing import mix
 from prednext_lightning.data.request import EvalBatch, TrainBatch
+from prednext_lightning.formats.checkpoints import medium_of
 from prednext_lightning.video.colour import blur_, normalise, recolour
 
 _READ_BY_THE_HOST = ("loaded", "blur", "mixing_seed")
@@ -66,10 +67,12 @@ def cut_views(windows: list[Tensor], frames: int, labels: Tensor) -> TrainBatch:
     return batch
 
 
-def evaluation_batch(loaded: dict[str, Any], as_input: Callable[[Tensor], Tensor] = normalise) -> EvalBatch:
-    """Normalise each video's clips."""
-    pixels = loaded["pixels"]
-    return scored_batch(as_input(pixels.flatten(0, 1)).unflatten(1, pixels.shape[:2]), loaded)
+def evaluation_batch(loaded: dict[str, Any], clip: Mapping[str, Any]) -> EvalBatch:
+    """Each file's clips, as a network takes the medium that the `clip` settings are for."""
+    pixels, medium = loaded["pixels"], medium_of(clip)
+    as_input = as_counts if medium == "recordings" else normalise
+    clips = as_input(pixels.flatten(0, 1)).unflatten(1, pixels.shape[:2])
+    return scored_batch(image_as_clips(clips[0], clip) if medium == "images" else clips, loaded)
 
 
 def scored_batch(clips: Tensor, loaded: dict[str, Any]) -> EvalBatch:

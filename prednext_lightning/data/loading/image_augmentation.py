@@ -1,11 +1,10 @@
-"""How training images are varied. torchvision does it all; this file holds the recipe."""
+"""How training images are varied. torchvision does it all, and is imported late since it is slow to load."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 
 from PIL import Image
 from torch import Tensor
-from torchvision.transforms import InterpolationMode, v2
 
 from prednext_lightning.errors import InputError
 from prednext_lightning.video.colour.stages import MEAN
@@ -46,6 +45,8 @@ class ImageAugmentation:
 
     def for_one_image(self, size: int, crops: bool) -> Callable[[Image.Image], Tensor]:
         """From an image to uint8 `[3, size, size]`."""
+        from torchvision.transforms import InterpolationMode, v2
+
         crop = [v2.RandomResizedCrop(size, self.crop_area)] if crops else []
         trivial = [v2.TrivialAugmentWide(interpolation=InterpolationMode.BILINEAR)] if self.trivial_augment else []
         erase = v2.RandomErasing(self.erase, value=round(255 * MEAN))
@@ -54,6 +55,8 @@ class ImageAugmentation:
 
 def centred(image: Image.Image, size: int) -> Tensor:
     """An evaluation image as uint8 `[3, size, size]`. One of another size loses a border, as is usual on ImageNet."""
+    from torchvision.transforms import v2
+
     if image.size != (size, size):
         image = v2.functional.center_crop(v2.functional.resize(image, [round(size / _CENTRE_SHARE)]), [size])
     return v2.functional.pil_to_tensor(image)

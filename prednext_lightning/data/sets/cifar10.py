@@ -9,7 +9,6 @@ import numpy as np
 from filelock import FileLock
 from numpy.typing import NDArray
 from PIL import Image
-from torchvision import datasets
 
 from prednext_lightning.data.images import ImageDataModule, ImageSettings
 from prednext_lightning.data.index.cache import Index
@@ -35,7 +34,7 @@ class CIFAR10(ImageDataModule):
 
     def __init__(self, root: str | Path, download: bool = False, **options: Any) -> None:
         super().__init__(root, **options)
-        if self.root.name == datasets.CIFAR10.base_folder:
+        if self.root.name == "cifar-10-batches-py":
             self.root = self.root.parent
         self.download = download
         self._pixels: dict[Split, NDArray[np.uint8]] = {}
@@ -58,7 +57,9 @@ class CIFAR10(ImageDataModule):
     def index(self, entries: list[Entry], labels: Mapping[str, int]) -> ImageTable:
         return _ArrayTable(entries, self._pixels["train" if entries[0].path == "train/0" else "test"], labels)
 
-    def _read(self, split: Split, download: bool = False) -> datasets.CIFAR10:
+    def _read(self, split: Split, download: bool = False) -> Any:
+        from torchvision import datasets  # Late, since it is slow to load.
+
         try:
             return datasets.CIFAR10(self.root, train=split == "train", download=download)
         except (RuntimeError, OSError) as error:
