@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import compress
 
 from prednext_lightning.data.listing.catalogue import Entry, digest
 from prednext_lightning.data.listing.sources import joined
@@ -71,6 +72,11 @@ class Holdout:
             if any(left[label] == whole[label] for label in sizes[group]):
                 take(group)
         return chosen
+
+
+def parted(entries: Sequence[Entry], is_scored: Sequence[bool]) -> tuple[list[Entry], list[Entry]]:
+    """The entries that are trained on, and those that are scored."""
+    return list(compress(entries, (not each for each in is_scored))), list(compress(entries, is_scored))
 
 
 def joined_by_copies(entries: Sequence[Entry], contents: Mapping[str, int]) -> list[str]:

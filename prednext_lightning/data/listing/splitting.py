@@ -4,11 +4,10 @@ import logging
 import os
 from collections import defaultdict
 from copy import replace
-from itertools import compress
 from pathlib import Path
 
 from prednext_lightning.data.listing.catalogue import Catalogue, Contents, Entry, Row, Split
-from prednext_lightning.data.listing.holdout import Holdout, joined_by_copies, refuse_overlaps
+from prednext_lightning.data.listing.holdout import Holdout, joined_by_copies, parted, refuse_overlaps
 from prednext_lightning.data.listing.sources import joined, members, shared_sources
 from prednext_lightning.errors import first_names
 
@@ -47,8 +46,7 @@ def with_sources(rows: list[Row]) -> list[Row]:
 
 def _hold_out(entries: list[Entry], holdout: Holdout, root: Path, plural: str, contents_of: Contents) -> Catalogue:
     contents = contents_of(entries)
-    held = holdout.held_out(entries, contents)
-    train, test = list(compress(entries, (not each for each in held))), list(compress(entries, held))
+    train, test = parted(entries, holdout.held_out(entries, contents))
     log.info(
         "%s has no test split, so %d of its %d %s are held out as one (--data.holdout 0 trains on all).",
         *(root, len(test), len(entries), plural),

@@ -15,6 +15,7 @@ from prednext_lightning.data.index.identity import entry_ids
 from prednext_lightning.data.index.lookalikes import lookalikes
 from prednext_lightning.data.listing.catalogue import Catalogue, Entry, Row
 from prednext_lightning.data.listing.holdout import Holdout
+from prednext_lightning.data.listing.shares import Shares
 from prednext_lightning.data.listing.sources import are_occasions
 from prednext_lightning.data.listing.splitting import catalogue_of, with_sources
 from prednext_lightning.errors import InputError
@@ -30,7 +31,7 @@ class OwnFiles(ClipDataModule):
     holdout: Holdout
     holdout_is_given = True
     grouped = True
-    is_folded = False  # Folds then take the place of the hold-out.
+    shares: Shares = Shares()
 
     @abstractmethod
     def read_rows(self, literal: bool) -> list[Row]:
@@ -40,9 +41,9 @@ class OwnFiles(ClipDataModule):
         earlier = self._rows_of_an_ungrouped_draw()
         self.grouped = earlier is None
         rows, holdout = earlier or self.read_rows(literal=False), replace(self.holdout, balanced=self.grouped)
-        if self.is_folded:
+        if self.shares.folds:  # They take the place of the hold-out.
             holdout = replace(holdout, share=0)
-        if self.grouped and not self.is_folded and self._pretrains_on_occasions(rows):
+        if self.grouped and not self.shares.folds and self._pretrains_on_occasions(rows):
             log.info("The folders of %s do not read as classes, so pretraining holds nothing out.", self.root)
             holdout = replace(holdout, share=0)
         elif self.grouped and not self.official:

@@ -36,7 +36,7 @@ class _OwnRecordings(OwnFiles):
     ) -> None:
         super().__init__(root, **options)
         self.lists = None if lists is None else Path(lists).expanduser().absolute()
-        self.holdout_is_given, self.is_folded = holdout is not None, options.get("folds") is not None
+        self.holdout_is_given = holdout is not None
         self.holdout = Holdout(USUAL_HOLDOUT if holdout is None else holdout, holdout_seed)
 
     def read_rows(self, literal: bool) -> list[Row]:
