@@ -43,7 +43,8 @@ def runs(root, tmp_path_factory):
     return out
 
 
-def test_a_model_learns_and_every_command_takes_it(root, runs, tmp_path, capsys):
+def test_a_model_learns_and_every_command_takes_it(root, runs, tmp_path, monkeypatch):
+    monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda *a, **k: None)  # Rendering takes most of the time.
     tuned, query = runs / "tuned" / LAST, root / "Test/1/00001.bin"
     prednext("test", "--ckpt_path", tuned, *options(root))
     assert results(runs / "tuned")["top1"] == 1 and results(runs / "tuned")["clip"]["share"] is None
@@ -77,6 +78,16 @@ def test_a_timeline_and_a_search_find_each_part_of_a_long_recording(root, runs, 
     embed(tuned, path, tmp_path / "x.npz", window=0.012)
     best = Searcher(tuned, tmp_path / "x.npz").search(root / "Test/1/00001.bin")[0]
     assert best.start == pytest.approx(0.012, abs=0.0061)
+
+
+def test_a_timeline_lists_its_files_once_and_refuses_parts(root, runs, tmp_path, caplog):
+    shutil.copy(root / "Test/1/00001.bin", tmp_path)
+    (tmp_path / "parts.csv").write_text("path,end\n00001.bin,0.005\n")
+    with caplog.at_level("INFO", "prednext_lightning"):
+        predict(runs / "tuned" / LAST, tmp_path, tmp_path / "x.csv", timeline=True, window=0.012)
+    assert caplog.text.count("Left out") == 1
+    with pytest.raises(InputError, match="whole files"):
+        predict(runs / "tuned" / LAST, tmp_path / "parts.csv", tmp_path / "y.csv", timeline=True, window=0.012)
 
 
 def test_a_renamed_training_recording_is_not_scored(root, runs, tmp_path, capsys):

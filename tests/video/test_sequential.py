@@ -4,8 +4,12 @@ import numpy as np
 import pytest
 import torch
 
+from prednext_lightning import Finetune
+from prednext_lightning.backbones import SEWResNet
+from prednext_lightning.data import DataDescription
 from prednext_lightning.data.synthetic import write_video
 from prednext_lightning.errors import VideoError
+from prednext_lightning.running.timeline import segments
 from prednext_lightning.video.augmentation import centre_crop
 from prednext_lightning.video.clips import fill_clips
 from prednext_lightning.video.reader import video_info
@@ -29,6 +33,14 @@ def assert_as_the_loader_reads(path, clip, most=4):
 def test_clips_in_order_are_the_loaders(tmp_path, frames, fps):
     write_video(tmp_path / "a.mp4", np.random.default_rng(0).integers(256, size=(frames, 32, 48, 3), dtype=np.uint8))
     assert_as_the_loader_reads(tmp_path / "a.mp4", ClipSettings(4, 2, 16, fps), 99)
+
+
+def test_a_model_with_no_clip_settings_has_a_timeline(tmp_path):
+    write_video(tmp_path / "a.mp4", np.zeros((5, 32, 48, 3), np.uint8))
+    model = Finetune(SEWResNet(width=1))
+    model.prepare_for(DataDescription(["a", "b"]))
+    (segment,) = segments(model, tmp_path / "a.mp4", None, None, "cpu")
+    assert (segment.start, segment.end) == pytest.approx((0, 0.2))
 
 
 def test_awkward_files_too(real_data):

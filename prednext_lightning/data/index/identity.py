@@ -1,6 +1,5 @@
 """Stable 64-bit identities of videos. Checkpoints keep them for ever, so these recipes must never change."""
 
-import math
 import os
 from pathlib import Path
 
@@ -27,6 +26,6 @@ def content_id(path: str | Path) -> int:
 
 def entry_ids(entry: Entry, content: int) -> tuple[int, int]:
     """An entry's identity by content, and by official name if it has one, else by content again."""
-    if entry.start != 0 or entry.end != math.inf:
+    if entry.is_part:
         content = digest(f"{content}:{entry.start:.3f}:{entry.end:.3f}".encode())
     return content, digest(entry.official_name.encode()) if entry.official_name else content

@@ -106,7 +106,7 @@ class VideoTable(Table):
         return Video(self.path(index), info, timeline(info, fps, *self.ranges[index]))
 
     def _obstacle(self, entry: Entry, info: bytes) -> str | None:
-        if entry.start == 0 and entry.end == math.inf:
+        if not entry.is_part:
             return None
         if not (video := VideoInfo.from_bytes(info)).has_clock:
             return "a folder of frames has no times, so it can have no start or end"

@@ -36,6 +36,11 @@ class Entry(NamedTuple):
     recording: str = ""
 
     @property
+    def is_part(self) -> bool:
+        """Whether it has a start or an end of its own."""
+        return self.start != 0 or self.end != math.inf
+
+    @property
     def source(self) -> str:
         """The name of its recording."""
         return self.recording or self.official_name or self.path

@@ -1,6 +1,5 @@
 """A file, a folder or a list with no labels and no splits: what embedding and labelling read."""
 
-import math
 from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -15,6 +14,7 @@ from prednext_lightning.data.listing.catalogue import Catalogue, Entry
 from prednext_lightning.data.listing.tree import list_files
 from prednext_lightning.data.listing.video_csv import read_video_csv
 from prednext_lightning.data.videos import VideoDataModule
+from prednext_lightning.errors import InputError
 
 _LIST_SUFFIXES = (".csv", ".tsv", ".txt")
 
@@ -25,22 +25,27 @@ class EveryFile(ClipDataModule):
     Attributes:
         window: If set, each entry is cut into stretches of this many seconds, which overlap by half.
         wanted: If set, only the entries at these places of the table are loaded.
+        for_a_timeline: Whether a list with starts and ends is refused.
     """
 
     bad_share_allowed = 1.0
     window: float | None = None
     wanted: Sequence[int] | None = None
+    for_a_timeline = False
 
     def read_catalogue(self) -> Catalogue:
-        if self.root.is_file() and self.root.suffix.lower() in _LIST_SUFFIXES:
-            rows = read_video_csv(self.root, self.root.parent, self.medium)
-            parts = dict.fromkeys((row.entry.path, row.entry.start, row.entry.end) for row in rows)
+        if self.root.is_dir():
+            entries = list(map(Entry, list_files(self.root, self.medium, f"Name {self.layout}.")))
+        elif self.root.suffix.lower() in _LIST_SUFFIXES:
+            listed = (row.entry for row in read_video_csv(self.root, self.root.parent, self.medium))
+            entries = list(dict.fromkeys(Entry(each.path, start=each.start, end=each.end) for each in listed))
         else:
-            paths = (
-                list_files(self.root, self.medium, f"Name {self.layout}.") if self.root.is_dir() else [str(self.root)]
+            entries = [Entry(str(self.root))]
+        if self.for_a_timeline and any(entry.is_part for entry in entries):
+            raise InputError(
+                f"A timeline covers whole files, and {self.root} lists parts. Leave out its start and end."
             )
-            parts = dict.fromkeys((path, 0.0, math.inf) for path in paths)
-        return Catalogue([], {"test": [Entry(path, start=start, end=end) for path, start, end in parts]})
+        return Catalogue([], {"test": entries})
 
     def index(self, entries: list[Entry], labels: Mapping[str, int]) -> Any:
         return in_windows(entries, partial(super().index, labels=labels), self.window)  # type: ignore[safe-super]
