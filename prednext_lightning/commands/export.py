@@ -18,7 +18,7 @@ from prednext_lightning.formats.exports import write_export
 from prednext_lightning.formats.outside import OutsideBackbone
 from prednext_lightning.formats.run_files import RESULTS
 from prednext_lightning.formats.saved_backbone import SavedBackbone
-from prednext_lightning.formats.sources import classifier_file, read_backbone
+from prednext_lightning.formats.sources import read_backbone, shared_classifier
 from prednext_lightning.report.settings import method_name, training_settings
 
 log = logging.getLogger(__name__)
@@ -51,10 +51,11 @@ def export(
     for path in [out] if suffix else (out / name for name in shared.FILES):
         refuse_overwrite(path, overwrite)
     exporter = _exporter(suffix[1:]) if suffix in (".onnx", ".nir") else None
-    saved = read_backbone(checkpoint)
-    if isinstance(saved, OutsideBackbone) and saved.odds_of_relu > 1:
-        saved = _converted(saved, videos)
-    classifier = None if suffix == ".safetensors" or isinstance(saved, OutsideBackbone) else classifier_file(checkpoint)
+    saved, classifier = read_backbone(checkpoint), None
+    if isinstance(saved, OutsideBackbone):
+        saved = _converted(saved, videos) if saved.odds_of_relu > 1 else saved
+    elif suffix != ".safetensors":
+        classifier = Path(checkpoint) if saved.provenance.classes else shared_classifier(checkpoint)
     if not suffix:
         _share(out, saved, classifier)
         return
@@ -89,27 +90,32 @@ def _portable(saved: SavedBackbone, classifier: Path | None) -> Portable:
 
 
 def _share(out: Path, saved: SavedBackbone, classifier: Path | None) -> None:
-    checkpoint, results = classifier and Checkpoint.read(classifier), None
-    if classifier and checkpoint:
+    checkpoint, results = None, None
+    if classifier is not None:
+        checkpoint = Checkpoint.read(classifier)
         saved = replace(saved, provenance=checkpoint.provenance)
-        if (tested := classifier.parent.parent / RESULTS).is_file():
-            found = json.loads(tested.read_bytes())
-            is_its_own = found.get("history") == json.loads(json.dumps(checkpoint.provenance.history))
-            results = found if is_its_own and "top1" in found else None
+        results = _scores(classifier.parent.parent / RESULTS, checkpoint.provenance.history)
     method = method_name([training_settings(each) for each in saved.provenance.history])
     card = model_card(out.resolve().name, saved, method, medium_of(saved.provenance.clip), results)
-    shared.write_folder(out, saved, checkpoint or None, card)
+    shared.write_folder(out, saved, checkpoint, card)
     log.info("Wrote %s. Add a licence to its README.md before you publish it.", out)
 
 
+def _scores(path: Path, history: list[dict[str, Any]]) -> dict[str, Any] | None:
+    """A run's results, if they are those of a classifier with this history."""
+    found = json.loads(path.read_bytes()) if path.is_file() else {}
+    return found if "top1" in found and found.get("history") == json.loads(json.dumps(history)) else None
+
+
 def _converted(saved: SavedBackbone, videos: Path | None) -> SavedBackbone:
-    from prednext_lightning.running.inference import open_files
+    from prednext_lightning.running.inference import open_files, own_options
     from prednext_lightning.tasks.retrieval import Retrieval
 
     if videos is None:
         raise InputError(f"{saved.source} was trained with ReLU. Give --videos FOLDER to convert it on.")
     model, data = Retrieval(pretrained=saved.source), open_files(videos, None)
-    data.setup("predict")
+    with own_options():
+        data.setup("predict")
     model.calibrate(data.sample)
     provenance = replace(model.provenance, clip=data.clip)
     return SavedBackbone(saved.source, specs.describe(model.backbone), model.backbone.state_dict(), provenance)

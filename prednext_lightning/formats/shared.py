@@ -30,7 +30,9 @@ def write_folder(folder: Path, saved: SavedBackbone, classifier: Checkpoint | No
     config = {"format_version": FORMAT_VERSION, "release": __version__, "clip": provenance.clip, "classes": []}
     with replacing(folder / WEIGHTS) as file:
         write_export(replace(saved, provenance=provenance), file)
-    if classifier is not None:
+    if classifier is None:
+        (folder / HEAD).unlink(missing_ok=True)  # An earlier export's would be published with this one.
+    else:
         unused = {name: None for name in ("pretrained", "auxiliary") if name in classifier.model["init_args"]}
         model = classifier.model | {"init_args": classifier.model["init_args"] | unused}
         config |= {"classes": classifier.provenance.classes, "model": model}
@@ -43,9 +45,13 @@ def write_folder(folder: Path, saved: SavedBackbone, classifier: Checkpoint | No
 
 
 def read_config(path: Path) -> dict[str, Any] | None:
-    """A folder's config, or None if another project wrote it."""
+    """A folder's config, or None if it has none or another project wrote it."""
     try:
         config = json.loads(path.read_bytes())
+    except FileNotFoundError:
+        if path.with_name(HEAD).exists():
+            raise InputError(f"{path} is missing, and the head beside it needs it. Fetch it again.") from None
+        return None
     except ValueError:
         raise InputError(f"{path} is damaged. Fetch it again.") from None
     if not isinstance(config, dict) or not {"format_version", "classes"} <= config.keys():

@@ -56,11 +56,10 @@ def is_available(source: str | Path) -> bool:
     return Path(source).is_file() or _is_model_folder(str(source))
 
 
-def classifier_file(source: str | Path) -> Path | None:
-    """A checkpoint of the fine-tuned model that `source` names, or None if it has no head."""
-    if not _is_model_folder(name := str(source)):
-        return Path(source) if read_backbone(source).provenance.classes else None
-    config = shared.read_config(_file_of(name, shared.CONFIG))
+def shared_classifier(source: str | Path) -> Path | None:
+    """A checkpoint of the model in a shared folder, or None if `source` is no such folder or has no head."""
+    name = str(source)
+    config = shared.read_config(_file_of(name, shared.CONFIG)) if _is_model_folder(name) else None
     if not (config and config["classes"]):
         return None
     return shared.as_checkpoint(name, config, _file_of(name, shared.WEIGHTS), _file_of(name, shared.HEAD))
@@ -71,7 +70,7 @@ def checkpoint_file(source: str | Path) -> Path:
     is_export = Path(source).is_file() and _is_safetensors(Path(source))
     if not (is_export or _is_model_folder(str(source))):
         return Path(source)
-    if is_export or (found := classifier_file(source)) is None:
+    if is_export or (found := shared_classifier(source)) is None:
         raise InputError(
             f"{source} is a backbone with no head. Give a Finetune run's checkpoint, or its shared folder."
         )

@@ -93,7 +93,8 @@ def test_a_hub_name_is_downloaded_and_a_mistyped_path_is_not(tmp_path, monkeypat
     assert asked == [("someone/spiking_resnet", "model.safetensors")]
 
 
-def test_an_export_keeps_the_network_the_clips_and_the_videos_trained_on(tmp_path):
+def test_an_export_keeps_the_network_the_clips_and_the_videos_trained_on(tmp_path, monkeypatch):
+    monkeypatch.setenv("PREDNEXT_KERNELS", "reference")  # Compiling this neuron would take most of the time.
     model = toy.objective(backbone=SEWResNet(width=2, neuron=PLIF(self_prediction=True)))
     toy.trainer(tmp_path).fit(model, toy.ToyData())
     export(tmp_path / "checkpoints/last.ckpt", path := tmp_path / "backbone.safetensors")
@@ -106,6 +107,17 @@ def test_an_export_keeps_the_network_the_clips_and_the_videos_trained_on(tmp_pat
     path.write_bytes(path.read_bytes()[:-9])
     with pytest.raises(InputError, match="damaged"):
         load_backbone(path)
+
+
+def test_a_folder_of_weights_alone_is_exported_and_no_earlier_head_stays(tmp_path):
+    toy.trainer(tmp_path).fit(Finetune(SEWResNet(width=2)), toy.ToyData(range(4)))
+    export(tmp_path / "checkpoints/last.ckpt", shared := tmp_path / "shared")
+    (shared / "config.json").unlink()
+    with pytest.raises(InputError, match="the head beside it"):
+        export(shared, tmp_path / "other")
+    export(tmp_path / "checkpoints/last.ckpt", tmp_path / "alone/model.safetensors")
+    export(tmp_path / "alone", shared, overwrite=True)
+    assert not (shared / "head.safetensors").exists()
 
 
 def test_an_export_gives_the_same_features_in_spikingjelly(tmp_path):
