@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-import numpy as np
 import torch
 from tqdm.auto import tqdm
 
@@ -13,6 +12,7 @@ from prednext_lightning.errors import InputError
 from prednext_lightning.files import refuse_overwrite, write_csv
 from prednext_lightning.running.inference import open_files, own_options
 from prednext_lightning.tasks.retrieval import Retrieval
+from prednext_lightning.video.sampling import evenly
 
 
 def energy(
@@ -39,10 +39,9 @@ def energy(
         data.setup("predict", ClipRequest(test_clips=1, clip=model.provenance.clip))
     model.calibrate(data.sample)
     device = "cuda" if torch.cuda.is_available() else "cpu"
-    meter, samples = EnergyMeter(model.backbone.to(device)), data.predict_dataloader().dataset
-    count = len(data.table("test"))
-    for index in tqdm(np.linspace(0, count - 1, min(sample, count)).round().astype(int), "Counting", unit="clip"):
-        batch = data.on_after_batch_transfer(samples.__getitems__([Visit(int(index), False)]))  # type: ignore[attr-defined]
+    meter, samples = EnergyMeter(model.backbone.to(device)), data.evaluation_samples("test")
+    for index in tqdm(evenly(len(samples), min(sample, len(samples))).tolist(), "Counting", unit="clip"):
+        batch = data.on_after_batch_transfer(samples.__getitems__([Visit(index, False)]))
         if batch["scored"].all():
             meter.add(batch["clips"].flatten(1, 2).to(device))
     if not meter.clips:
