@@ -5,12 +5,14 @@ import pytest
 import torch
 
 from prednext_lightning.backbones import CIFAR10Net, CIFAR10NetSeq, SEWResNet, SpikingResNet, TwoStream
+from prednext_lightning.data.loading.batches import as_counts, image_as_clips
 from prednext_lightning.deploy import nir_export, nir_graph, onnx_export, onnx_graphs, onnx_step
 from prednext_lightning.deploy.portable import Portable
 from prednext_lightning.errors import InputError, TrainingError
 from prednext_lightning.neurons import CLIF, IF, LIF, PLIF
 from prednext_lightning.video.augmentation import centre_crop
 from prednext_lightning.video.clips import resized
+from prednext_lightning.video.colour import normalise
 from tests.toy import firing
 
 EAGER = {"v_threshold": 0.2}
@@ -83,6 +85,34 @@ def test_an_onnx_stream_follows_the_model_and_a_wrong_one_is_caught():
     model.backbone.motion.layer1[1].conv1.weight.data *= -1
     with pytest.raises(TrainingError, match="nothing was written"):
         onnx_export._check_steps(session, onnx_step.Step(model).eval(), pixels)
+
+
+class OneLayer(torch.nn.Module):
+    """Tracing a ResNet takes minutes."""
+
+    out_features = 4
+
+    def __init__(self, channels):
+        super().__init__()
+        self.linear, self.sn = torch.nn.Linear(channels, 4), LIF(**EAGER)
+
+    def forward(self, clips):
+        return self.sn(4 * self.linear(clips[..., 0, 0]))
+
+
+@pytest.mark.parametrize(
+    ("medium", "clip"), [("images", {"columns": False}), ("images", {"columns": True}), ("recordings", {})]
+)
+def test_an_onnx_file_takes_images_and_events_as_the_loader_does(medium, clip):
+    network, clip = OneLayer(3 if clip else 2).eval(), {"frames": 8, "size": 8} | clip
+    session = onnxruntime.InferenceSession(onnx_export.as_onnx(Portable(network, None, [], clip, medium), False))
+    if medium == "images":
+        given = torch.randint(256, (5, 8, 8, 3), dtype=torch.uint8)
+        clips = image_as_clips(normalise(given[:, None])[0], clip)
+    else:
+        clips = as_counts(given := torch.randint(3, (5, 8, 8, 8, 2)).float())
+    (found,) = session.run(None, {session.get_inputs()[0].name: given.numpy()})
+    assert found.any() and found == pytest.approx(network(clips).mean(dim=0).detach().numpy())
 
 
 def test_a_network_that_mixes_time_is_refused():

@@ -94,9 +94,16 @@ def audio_only(path):
 
 def plain_frames(path):
     """The oracle: every picture of a plain PyAV decode, upright, as `[N, 3, H, W]`."""
+    return as_rgb(decoded(path))
+
+
+def decoded(path):
     with av.open(str(path)) as file:
-        frames = file.decode(file.streams.best("video"))
-        pictures = [np.rot90(f.to_ndarray(format="rgb24", threads=1), f.rotation // 90) for f in frames]
+        return list(file.decode(file.streams.best("video")))
+
+
+def as_rgb(frames):
+    pictures = [np.rot90(f.to_ndarray(format="rgb24", threads=1), f.rotation // 90) for f in frames]
     return np.stack(pictures).transpose(0, 3, 1, 2)
 
 

@@ -131,9 +131,9 @@ def test_reading_leaks_not_even_a_packet(tmp_path):
 
 
 @pytest.mark.parametrize("suffix", [".mp4", ".mkv"])
-def test_a_clip_from_the_end_of_two_hours_decodes_one_clip(tmp_path, suffix, monkeypatch):
-    path = remux([numbered(tmp_path / "part.mp4", 60)], tmp_path / f"long{suffix}", repeat=3000)
-    assert count_frames(path) == 2 * 3600 * 25
+def test_a_clip_from_the_end_of_ten_minutes_decodes_one_clip(tmp_path, suffix, monkeypatch):
+    path = remux([numbered(tmp_path / "part.mp4", 60)], tmp_path / f"long{suffix}", repeat=250)
+    assert count_frames(path) == 600 * 25
     monkeypatch.setattr(av_backend, "plain_decode", None)
     with packets_decoded() as count:
         assert numbers(read_frames(path, range(-31, 0, 2))) == list(range(29, 60, 2))

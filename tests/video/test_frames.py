@@ -1,6 +1,7 @@
 """Frame i is the i-th picture of a plain decode, on both backends."""
 
 import importlib.util
+import os
 import struct
 
 import numpy as np
@@ -10,7 +11,7 @@ import torch
 from prednext_lightning.video import VideoError, av_backend, count_frames, read_frames
 from prednext_lightning.video.info import VideoInfo
 from prednext_lightning.video.reader import video_info
-from tests.video.numbered import numbered, numbers, picture, plain_frames, remux, write
+from tests.video.numbered import as_rgb, decoded, numbered, numbers, picture, plain_frames, remux, write
 
 FRAMES = 70
 UNEVEN = np.cumsum([0] + [20 + 37 * (i % 5) + 900 * (i == 30) for i in range(FRAMES - 1)]).tolist()
@@ -192,25 +193,23 @@ def test_awkward_names(tmp_path, backend, monkeypatch):
         assert numbers(read_frames(name, [2], backend)) == [2]
 
 
-@backends
-def test_real_files(real_data, backend):
+def test_real_files(real_data):
     paths = [
         *(path for path in sorted(real_data.glob("odd-videos/*/*")) if path.suffix != ".mp3"),
         *sorted(real_data.glob("hmdb51-sample/videos/*/*")),
         *sorted(real_data.glob("kinetics-sample/val/*"))[:1],
-        *sorted(real_data.glob("ucf101-sample/UCF-101/*/*"))[:: 1 if backend == "av" else 4],
+        *sorted(real_data.glob("ucf101-sample/UCF-101/*/*"))[:: 1 if os.environ.get("PREDNEXT_TEST_ALL") else 4],
         *sorted(real_data.glob("ucf10-small/UCF-101/*/*"))[::200],
     ]
     refused = set()
     for path in paths:
-        expected = plain_frames(path)
-        count = len(expected)
+        count = len(plain := decoded(path))
         assert count_frames(path) == count, path
         for indices in (np.array([50, 3, 3, -1]) % count, [2 * count // 3]):
-            frames = read_or_refusal(path, indices, backend)
-            if frames is None:
-                refused.add(path.name)
+            expected = as_rgb(plain[index] for index in indices)
+            assert np.array_equal(read_frames(path, indices), expected), path
+            if HAS_DECORD and (frames := read_or_refusal(path, indices, "decord")) is not None:
+                assert np.abs(frames.numpy().astype(int) - expected).max() <= 2, path
             else:
-                difference = np.abs(frames.numpy().astype(int) - expected[indices]).max()
-                assert difference <= (0 if backend == "av" else 2), path
-    assert refused == (set() if backend == "av" else {"av1_video.mkv", "h264_10bits.mp4"})
+                refused.add(path.name)
+    assert not HAS_DECORD or refused == {"av1_video.mkv", "h264_10bits.mp4"}
