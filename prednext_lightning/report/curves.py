@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike, NDArray
 
-from prednext_lightning.report.methods import Method, mean_and_spread
+from prednext_lightning.report.methods import Method, has_spread, mean_and_spread, without_twins
 from prednext_lightning.report.parts import Pens, Picture, legend, panels
 from prednext_lightning.report.runs import Training
 from prednext_lightning.report.settings import is_control
@@ -37,6 +37,7 @@ _MAX_POINTS = 200
 
 def curves(name: str, title: str, methods: Sequence[Trained], pens: Pens) -> Iterator[Picture]:
     """One panel for each thing that was logged, and one line for each method."""
+    methods, twins = without_twins(methods)
     lines = {
         column: {method.label: line for method in methods if (line := mean_curve(method, column)) is not None}
         for column in _CURVES
@@ -62,8 +63,12 @@ def curves(name: str, title: str, methods: Sequence[Trained], pens: Pens) -> Ite
     for panel in axes:
         panel.set_xlim(0, end)
     legend(figure, handles)
-    caption = "Lines are means over seeds, and bands one standard deviation. Different losses are not on one scale."
-    yield Picture(name, title, figure, caption)
+    caption = (
+        "Lines are means over runs, and bands one standard deviation."
+        if has_spread(methods)
+        else "Each line is one run."
+    )
+    yield Picture(name, title, figure, caption + " Different losses are not on one scale." * (len(methods) > 1) + twins)
 
 
 def mean_curve(method: Trained, column: str, points: float = _MAX_POINTS) -> tuple[NDArray[Any], NDArray[Any]] | None:

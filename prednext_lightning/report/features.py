@@ -12,8 +12,9 @@ from matplotlib.collections import LineCollection
 from numpy.typing import NDArray
 
 from prednext_lightning.report.examples import Sample
-from prednext_lightning.report.parts import COLOURS, MUTED, RIGHT, WRONG, Picture, legend, panels, wrapped
+from prednext_lightning.report.parts import MUTED, RIGHT, WRONG, Pens, Picture, legend, panels, wrapped
 from prednext_lightning.report.scores import Tested, best_first
+from prednext_lightning.report.settings import medium
 
 _MAX_PANELS = 9
 _UMAP_NEIGHBOURS = 30
@@ -33,11 +34,11 @@ def feature_maps(name: str, title: str, methods: Sequence[Tested], umap: bool) -
     columns = 2 if len(samples) in (2, 4) else 3
     height = 5.0 if len(samples) == 1 else 4.0 if columns == 2 else 3.3
     figure, axes = panels(title, len(samples), columns, height)
-    handles = {}
+    handles, pens = {}, Pens()
     for panel, (label, sample) in zip(axes, samples.items(), strict=True):
         points = project(sample.features, use_umap)
-        for number, each in enumerate(classes):
-            handles[each] = _draw_videos(panel, points[sample.classes == each], COLOURS[number % len(COLOURS)])
+        for each in classes:
+            handles[each] = _draw_videos(panel, points[sample.classes == each], pens(each)["color"])
         panel.set(title=wrapped(label, 110 // min(columns, len(samples))), xticks=[], yticks=[])
         panel.spines[:].set(visible=True, color="#d0d5dd")
     legend(figure, handles)
@@ -62,7 +63,8 @@ def nearest_videos(name: str, title: str, methods: Sequence[Tested]) -> Iterator
     if sample is None or not len(sample.frames):
         return
     queries, width = sample.frame_classes.shape
-    title = f"{title}: nearest videos under {method.label}"
+    plural = medium(method.steps[-1])
+    title = f"{title}: nearest {plural} under {method.label}"
     across = min(2, queries)
     figure, axes = panels(title, across * math.ceil(queries / across), across, 1.72)
     for panel in axes:
@@ -80,9 +82,10 @@ def nearest_videos(name: str, title: str, methods: Sequence[Tested]) -> Iterator
             panel.text(left + 0.5, -0.06, wrapped(each, 18), fontsize=8.5, ha="center", va="top")
         panel.set(xlim=(-0.06, 1.07 * width + 0.1), ylim=(-0.28, 1.18))
     caption = (
-        "The middle frame of each video, with each neighbour's cosine to the query; ✓ marks the query's own class. "
+        "Above each neighbour is its cosine to the query; ✓ marks the query's own class. "
         "The queries are evenly spaced over the test set, not picked for their results."
     )
+    caption = "Each picture is a middle frame. " * (plural != "images") + caption
     yield Picture(name, title, figure, caption + (" This is the best method here." if len(methods) > 1 else ""))
 
 

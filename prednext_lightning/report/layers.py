@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from prednext_lightning.report.curves import Trained, band
+from prednext_lightning.report.methods import without_twins
 from prednext_lightning.report.parts import Estimate, Pens, Picture, Table, legend, panels
 
 
@@ -30,6 +31,7 @@ def by_layer(
     name: str, title: str, methods: Sequence[Trained], pens: Pens, what: Quantity
 ) -> Iterator[Picture | Table]:
     """The last logged value of each layer."""
+    methods, twins = without_twins(methods)
     values = {method.label: last for method in methods if (last := _last_values(method, what))}
     layers = list({layer: None for last in values.values() for layer in last})
     if not layers:
@@ -47,9 +49,9 @@ def by_layer(
     panel.grid()
     legend(figure, handles)
     logs = (log for each in methods for run in each.runs for key, log in run.metrics.items() if _is_of(key, what))
-    steps = sorted(set(map(max, logs)))
+    steps = sorted({max(log) + 1 for log in logs})  # counted from 1, as on the curves
     when = f"step {steps[0]}" if len(steps) == 1 else f"steps {steps[0]} to {steps[-1]}"
-    yield Picture(name, title, figure, f"From input to output, {what.caption}: {when}.")
+    yield Picture(name, title, figure, f"From input to output, {what.caption}: {when}.{twins}")
 
     rows: list[Any] = [
         [layer, *(Estimate.of(each.get(layer, []), what.digits) for each in values.values())] for layer in layers

@@ -42,6 +42,22 @@ def methods_of[R: Run](runs: Iterable[R]) -> list[Method[R]]:
     return methods
 
 
+def has_spread(methods: Iterable[Method[Any]]) -> bool:
+    """Whether any method has several runs."""
+    return any(len(method.runs) > 1 for method in methods)
+
+
+def without_twins[R: Run](methods: Iterable[Method[R]]) -> tuple[list[Method[R]], str]:
+    """Rows that share their runs would hide each other's lines. Returns one of each, and a note of the rest."""
+    kept, note = [], ""
+    for twins in grouped(methods, lambda method: frozenset(run.folder for run in method.runs)).values():
+        first, *others = sorted(twins, key=lambda method: len(method.label))
+        kept.append(first)
+        if others:
+            note += f" “{first.label}” is also the training of {', '.join(f'“{each.label}”' for each in others)}."
+    return kept, note
+
+
 def grouped(items: Iterable[Any], key: Callable[[Any], Hashable]) -> dict[Any, list[Any]]:
     """The items by key, each key where it first comes."""
     groups = defaultdict(list)

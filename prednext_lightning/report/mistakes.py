@@ -6,11 +6,12 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from matplotlib.colors import LinearSegmentedColormap
 
-from prednext_lightning.report.parts import COLOURS, INK, Estimate, Picture, Table, panels
+from prednext_lightning.report.parts import COLOURS, INK, NAMED_CLASSES, Estimate, Picture, Table, class_ticks, panels
 from prednext_lightning.report.scores import Tested, best_first
 from prednext_lightning.report.settings import medium
 
-_NAMED_CLASSES, _NUMBERED_CLASSES, _WORST = 101, 25, 15
+_NUMBERED_CLASSES = 25
+_WORST = 15  # no more than a test keeps
 
 
 def mistakes(name: str, title: str, methods: Sequence[Tested]) -> Iterator[Table | Picture]:
@@ -35,7 +36,8 @@ def mistakes(name: str, title: str, methods: Sequence[Tested]) -> Iterator[Table
     if rows:
         is_retrieval = "gallery_videos" in method.steps[-1]
         header = ["File", "Truth", *(["Nearest", "Similarity"] if is_retrieval else ["Guess", "Confidence"])]
-        caption = "The surest mistakes, which are often wrong labels. Each test's predictions.csv has every file."
+        caption = f"The mistakes of highest {header[-1].lower()}, in percent; wrong labels tend to show here. "
+        caption += "Each test's predictions.csv has every file."
         yield Table(f"worst {name}", f"{title}: the worst mistakes of {method.label}", header, rows[:_WORST], caption)
 
 
@@ -50,10 +52,10 @@ def _matrix(name: str, title: str, counts: Counter[tuple[str, str]], note: str) 
     image = panel.imshow(shares, shades, vmin=0, vmax=100, interpolation="nearest")
     figure.colorbar(image, ax=panel, label="Share of the true class (%)", shrink=0.6)
     panel.set(xlabel="Guess", ylabel="Truth")
-    if size <= _NAMED_CLASSES:
-        names, points = [each[:28] for each in places], float(np.clip(520 / size, 5, 11))
-        panel.set_xticks(range(size), names, fontsize=points, rotation=90 if max(map(len, names)) > 2 else 0)
-        panel.set_yticks(range(size), names, fontsize=points)
+    if size <= NAMED_CLASSES:
+        points = float(np.clip(520 / size, 5, 11))
+        class_ticks(panel.xaxis, list(places), points, angle=90)
+        class_ticks(panel.yaxis, list(places), points)
     for row, column in np.argwhere(matrix) if size <= _NUMBERED_CLASSES else ():
         colour = "white" if shares[row, column] > 55 else INK
         panel.text(column, row, f"{matrix[row, column]:.0f}", ha="center", va="center", color=colour, fontsize=9)

@@ -8,13 +8,17 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 
 from prednext_lightning.report.methods import mean_and_spread
 
 INK, MUTED, RIGHT, WRONG = "#1d2330", "#667085", "#12876f", "#d1495b"
-COLOURS = ("#2463b0", "#e8791a", "#12876f", "#c7375f", "#7b5cc4", "#8a5a33", "#3fb4d8", "#b5a400", "#e883c0", "#667085")
+COLOURS = (
+    *("#2463b0", "#e8791a", "#12876f", "#c7375f", "#7b5cc4", "#8a5a33", "#3fb4d8", "#b5a400", "#e883c0", "#667085"),
+    *("#14254f", "#6cc644", "#7a1020", "#f7c531", "#c219d6", "#3d5a14", "#ff3b1f", "#a9b4f5", "#6fe0c4", "#d9b38c"),
+)
 STYLE = {
     "font.size": 11,
     "text.parse_math": False,  # A user's "$" stays text.
@@ -36,6 +40,7 @@ STYLE = {
     **dict.fromkeys(("xtick.color", "ytick.color"), "#98a2b3"),
 }
 WIDTH = 11.0  # inches; at this width the text reads on a slide
+NAMED_CLASSES = 101  # more names than this do not fit along an axis
 
 
 class Estimate(NamedTuple):
@@ -87,10 +92,10 @@ class Pens:
 
     def __call__(self, label: str) -> dict[str, Any]:
         number = self._numbers.setdefault(label, len(self._numbers))
-        turn = number // len(COLOURS)
         # Past the palette, hues step by the golden angle, so none comes again. Dark and light take turns.
-        own = to_hex(hls_to_rgb(number * 0.381966 % 1, (0.5, 0.27, 0.7)[turn % 3], 0.62)) if turn else COLOURS[number]
-        return {"color": own, "linestyle": ("-", "--", ":", "-.")[turn % 4]}
+        spare = to_hex(hls_to_rgb(number * 0.381966 % 1, (0.5, 0.27, 0.7)[number % 3], 0.62))
+        colour = COLOURS[number] if number < len(COLOURS) else spare
+        return {"color": colour, "linestyle": ("-", "--", ":", "-.")[number // 10 % 4]}
 
 
 def panels(title: str, count: int, columns: int, height: float) -> tuple[Figure, list[Axes]]:
@@ -110,6 +115,14 @@ def legend(figure: Figure, handles: dict[str, Any]) -> None:
     box = figure.legend(handles.values(), ["x"] * len(handles), loc="outside lower center", ncols=columns)
     for text, label in zip(box.get_texts(), handles, strict=True):
         text.set_text(label)  # Only now, since matplotlib hides a label that starts with an underscore.
+
+
+def class_ticks(axis: Axis, classes: Sequence[str], size: float, angle: float = 0) -> None:
+    """Name the classes along an axis, at `angle` unless the names are as short as digits."""
+    names = [each[:28] for each in classes]
+    angle = angle if max(map(len, names)) > 2 else 0
+    slant: dict[str, Any] = {"ha": "right", "rotation_mode": "anchor"} if 0 < angle < 90 else {}
+    axis.set_ticks(range(len(names)), names, fontsize=size, rotation=angle, **slant)
 
 
 def wrapped(text: str, width: int) -> str:

@@ -78,6 +78,12 @@ def read_runs(paths: Sequence[Path]) -> tuple[list[Training], list[Evaluation]]:
     return trainings, evaluations
 
 
+def has_run_its_length(checkpoint: Checkpoint) -> bool:
+    """Whether a training has taken all the steps or epochs that it was given."""
+    progress, epochs = checkpoint.progress, checkpoint.provenance.history[-1]["epochs"]
+    return 0 <= progress["max_steps"] <= progress["step"] or 0 < (progress["max_epochs"] or 0) <= epochs
+
+
 def _find(top: Path) -> Iterator[_Place]:
     for folder, children, files in top.walk():
         if MANIFEST in files:
@@ -118,14 +124,18 @@ def _evaluations(place: _Place) -> Iterator[Evaluation]:
 def _training(place: _Place, tests: list[Evaluation]) -> Training:
     own_tests = [test for test in tests if Path(test.results["checkpoint"] or "").match(f"{place.folder.name}/{LAST}")]
     history: list[dict[str, Any]] | None
+    mark = ""
     if (place.folder / LAST).exists():
-        history = Checkpoint.read(place.folder / LAST).provenance.history
+        checkpoint = Checkpoint.read(place.folder / LAST)
+        history = checkpoint.provenance.history
+        mark = "" if checkpoint.progress.get("stopped_early") or has_run_its_length(checkpoint) else ", unfinished"
     else:  # The folder may have been copied without its checkpoint.
         history = own_tests[0].results["history"] if own_tests else None
     name, seeds, steps = (place.folder.name, (), [{}]) if history is None else _describe(place, history)
     fold = history[-1].get("data", {}).get("fold") if history else None
     steps = [*steps[:-1], *(_named(each, place) for each in steps[-1:])]
-    return Training(place.folder, place.origin, name, seeds, steps, _read_metrics(place.folder / METRICS), fold=fold)
+    metrics = _read_metrics(place.folder / METRICS)
+    return Training(place.folder, place.origin, name + mark, seeds, steps, metrics, fold=fold)
 
 
 def _named(step: Settings, place: _Place) -> Settings:

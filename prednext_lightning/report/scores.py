@@ -7,8 +7,19 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from prednext_lightning.report import paper
-from prednext_lightning.report.methods import Method
-from prednext_lightning.report.parts import INK, Estimate, Pens, Picture, Table, legend, panels, wrapped
+from prednext_lightning.report.methods import Method, has_spread
+from prednext_lightning.report.parts import (
+    INK,
+    NAMED_CLASSES,
+    Estimate,
+    Pens,
+    Picture,
+    Table,
+    class_ticks,
+    legend,
+    panels,
+    wrapped,
+)
 from prednext_lightning.report.runs import Evaluation
 from prednext_lightning.report.settings import medium
 
@@ -23,7 +34,7 @@ _TITLES = {
     "consistency": "Consistency",
 }
 _METHODS_BY_CLASS = 4
-_NAMED_CLASSES = 101
+_OVER_LINES = {"color": "white", "pad": 1}
 
 
 def overall(name: str, title: str, methods: Sequence[Tested], pens: Pens) -> Iterator[Table | Picture]:
@@ -53,8 +64,10 @@ def overall(name: str, title: str, methods: Sequence[Tested], pens: Pens) -> Ite
         _bars(panel, methods, score, [each.get(score) for each in papers], pens)
         panel.set_title(f"{titles[score]} (%)")
         panel.set_yticks(range(len(methods)), [wrapped(_marked(each), 44) * (panel is axes[0]) for each in methods])
-    marks = f"Bars are means, dots are {'folds and seeds' if _has_folds(methods) else 'seeds'}"
-    marks += ", and diamonds are the paper's figures." if any(papers) else "."
+    marks = f"Bars are means, and dots are {'folds and seeds' if _has_folds(methods) else 'seeds'}."
+    marks = (marks if has_spread(methods) else "Each bar is one run.") + " Diamonds are the paper's figures." * any(
+        papers
+    )
     if classes := len(_videos_by_class(methods[0])):
         axes[0].axvline(100 / classes, color=INK, lw=1.2, ls=(0, (3, 3)))
         axes[0].set_xlim(0, max(axes[0].get_xlim()[1], 110 / classes))
@@ -87,10 +100,9 @@ def by_class(name: str, title: str, methods: Sequence[Tested], pens: Pens) -> It
         handles[label] = marks[0]
     panel.set(ylim=(-4, 104), xlim=(-0.7, len(order) - 0.3), ylabel=f"{_TITLES[score]} (%)")
     panel.grid()
-    if len(counts) <= _NAMED_CLASSES:
-        names, few = [each[:28] for each in np.array(list(counts))[order]], len(counts) <= 20
-        slant = {"rotation": 30, "ha": "right", "rotation_mode": "anchor"} if few else {"rotation": 90}
-        panel.set_xticks(range(len(order)), names, fontsize=np.clip(620 / len(counts), 6, 11), **slant)
+    if len(counts) <= NAMED_CLASSES:
+        names = np.array(list(counts))[order].tolist()
+        class_ticks(panel.xaxis, names, np.clip(620 / len(names), 6, 11), angle=30 if len(names) <= 20 else 90)
     else:
         panel.set_xlabel("Classes, easiest first")
     legend(figure, handles)
@@ -149,7 +161,10 @@ def _marked(method: Tested) -> str:
 
 def _caption(methods: Sequence[Tested]) -> str:
     results, plural = methods[0].runs[0].results, medium(methods[0].steps[-1])
-    notes = [f"Percent, on {results.get('videos')} test {plural}: mean ± standard deviation over seeds."]
+    spread = (
+        "mean ± standard deviation over seeds" if has_spread(methods) else "one seed each, so the spread is unknown"
+    )
+    notes = [f"Percent, on {results.get('videos')} test {plural}: {spread}."]
     if _has_folds(methods):
         videos = _videos_by_class(methods[0]).total()
         notes = [f"Percent, on {videos} {plural}, each scored in one fold: mean ± standard deviation over the runs."]
@@ -175,7 +190,7 @@ def _bars(panel: Axes, methods: Sequence[Tested], score: str, papers: list[Estim
             panel.legend([mark], ["Paper"], loc="lower right", bbox_to_anchor=(1, 1), borderpad=0, handletextpad=0)
         end = max(*values, theirs.mean if theirs else 0)
         text = str(ours) if theirs is None else f"{ours} (paper {theirs})"
-        panel.annotate(text, (end, place), (7, 0), textcoords="offset points", va="center")
+        panel.annotate(text, (end, place), (7, 0), textcoords="offset points", va="center", bbox=_OVER_LINES)
     panel.margins(x=0.35)
     panel.set_xticks([tick for tick in panel.get_xticks() if 0 <= tick <= min(100, panel.get_xlim()[1])])
     panel.set(ylim=(len(methods) - 0.4, -0.6), xlim=(0, None))

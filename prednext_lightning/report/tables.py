@@ -1,14 +1,22 @@
 """A table as CSV and as LaTeX."""
 
+import re
 from typing import Any
 
 from prednext_lightning.report.parts import Estimate, Table
 
+# pdfLaTeX stops at a Greek letter. It has no command for those that look like Latin ones.
+_GREEK_NAMES = (
+    "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau upsilon phi chi psi "
+    "omega Gamma Delta Theta Lambda Xi Pi Sigma Upsilon Phi Psi Omega"
+)
+_GREEK = dict(zip("αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΥΦΨΩ", map(r"$\{}$".format, _GREEK_NAMES.split()), strict=True))
 _LATEX = str.maketrans(
     {character: f"\\{character}" for character in "&%$#_{}"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
     | {"<": r"\textless{}", ">": r"\textgreater{}", "[": "{[}", "*": "{*}", "\n": " ", "\r": " "}
-    | {"±": r"$\pm$", "→": r"$\rightarrow$", "ρ": r"$\rho$", "τ": r"$\tau$", "†": r"\dag{}"}
+    | {"±": r"$\pm$", "→": r"$\rightarrow$", "≤": r"$\leq$", "≥": r"$\geq$", "≈": r"$\approx$", "†": r"\dag{}"}
+    | _GREEK
 )
 
 
@@ -30,12 +38,18 @@ def latex(table: Table) -> str:
     """A `tabular` for the booktabs package."""
 
     def line(cells: list[Any]) -> str:
-        return " & ".join(text(cell).translate(_LATEX) for cell in cells) + r" \\"
+        return " & ".join(map(_latex_cell, cells)) + r" \\"
 
     columns = "".join("l" if is_text else "r" for is_text in text_columns(table))
     comment = "% " + " ".join(f"{table.title}. {table.caption}".split())
     body = [r"\toprule", line(table.header), r"\midrule", *map(line, table.rows), r"\bottomrule"]
     return "\n".join([comment, rf"\begin{{tabular}}{{{columns}}}", *body, r"\end{tabular}", ""])
+
+
+def _latex_cell(cell: Any) -> str:
+    escaped = text(cell).translate(_LATEX)
+    # TeX would print a hyphen for a minus, and one dash for two hyphens.
+    return escaped.replace("-", "$-$") if isinstance(cell, Estimate) else re.sub("-(?=-)", "-{}", escaped)
 
 
 def text(cell: Any) -> str:

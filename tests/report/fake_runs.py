@@ -2,14 +2,22 @@
 
 import copy
 import json
+import os
 from dataclasses import asdict
 
 import numpy as np
+from matplotlib.figure import Figure
 
 from prednext_lightning.report.examples import Sample
 from prednext_lightning.video.augmentation import Augmentation
 
 CLIP = {"frames": 16, "stride": 2, "size": 128, "fps": None}
+
+
+def skip_rendering(monkeypatch):
+    """Figures are built, but their files stay empty, which saves seconds for each. The weekly run renders all."""
+    if not os.environ.get("PREDNEXT_TEST_ALL"):
+        monkeypatch.setattr(Figure, "savefig", lambda *args, **options: None)
 
 
 def spec(name, **arguments):

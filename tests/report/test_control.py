@@ -8,7 +8,7 @@ from prednext_lightning import TD3, specs
 from prednext_lightning.commands.report import report
 from prednext_lightning.neurons import PLIF
 from prednext_lightning.report.control import average_gain
-from tests.report.fake_runs import write_run
+from tests.report.fake_runs import skip_rendering, write_run
 
 ENVS = ("Ant-v4", "HalfCheetah-v4", "Hopper-v4", "Walker2d-v4")
 TABLE_4 = {
@@ -40,7 +40,8 @@ def test_the_papers_returns_give_its_gains(name):
     assert average_gain(scores, baseline) == pytest.approx(TABLE_4[name][1], abs=0.01)
 
 
-def test_the_report_takes_the_peak_of_the_mean_curve_and_stands_beside_the_paper(tmp_path):
+def test_the_report_takes_the_peak_of_the_mean_curve_and_stands_beside_the_paper(tmp_path, monkeypatch):
+    skip_rendering(monkeypatch)
     for name, (returns, _) in TABLE_4.items():
         for env, peak in zip(ENVS, returns, strict=True):
             # Each seed's own peak is higher, and comes at another time.
@@ -60,7 +61,9 @@ def test_the_report_takes_the_peak_of_the_mean_curve_and_stands_beside_the_paper
 
 
 @pytest.mark.parametrize(("baseline", "steps"), [(-200, 1000), (200, 2000)])
-def test_no_gain_against_a_negative_baseline_or_a_run_of_another_length(tmp_path, baseline, steps):
+def test_no_gain_against_a_negative_baseline_or_a_run_of_another_length(tmp_path, monkeypatch, baseline, steps):
+    if baseline < 0:  # The other case has every kind of figure.
+        skip_rendering(monkeypatch)
     write_policy(tmp_path / "runs", "ANN", "Pendulum-v1", 0, [baseline], 1000)
     write_policy(tmp_path / "runs", "Proxy PLIF", "Pendulum-v1", 0, [-100], steps)
     report([tmp_path / "runs"], tmp_path / "out")

@@ -2,8 +2,11 @@ import json
 
 import numpy as np
 import pytest
+import torch
 
 from prednext_lightning.errors import InputError
+from prednext_lightning.formats.checkpoints import Checkpoint, Provenance
+from prednext_lightning.formats.run_files import LAST
 from prednext_lightning.report import paper, scores, tables
 from prednext_lightning.report.curves import mean_curve
 from prednext_lightning.report.features import project
@@ -94,6 +97,26 @@ def test_a_moved_study_gives_its_current_runs_under_their_rows(tmp_path):
     Manifest("", [Entry("Mine", 0, current), Entry("Mine", 1, current.with_name("later"))]).write(tmp_path / "old/grid")
     moved = (tmp_path / "old").rename(tmp_path / "new")
     assert [(run.name, run.folder.name) for run in read_runs([moved])[1]] == [("Mine", "current")]
+
+
+def test_rows_that_share_a_training_get_one_line(tmp_path):
+    shared, other = (write_run(tmp_path / f"runs/{n}", results(), "step,loss\n9,4\n") for n in "ab")
+    Manifest("", [Entry("A, probe", 0, shared), Entry("A", 0, shared), Entry("B", 0, other)]).write(tmp_path / "grid")
+    (picture,) = sections(*read_runs([tmp_path]), umap=False)["Training"]
+    assert [text.get_text() for text in picture.figure.legends[0].get_texts()] == ["A", "B"]
+    assert "“A” is also the training of “A, probe”" in picture.caption
+
+
+def test_a_seed_that_is_still_going_is_marked_and_leaves_the_others_their_name(tmp_path):
+    for seed, epochs in enumerate((200.0, 50.0)):
+        content = results(seed, epochs=epochs)
+        progress = {"step": 1, "max_steps": -1, "max_epochs": 200}
+        provenance = Provenance([], None, torch.empty(0), content["history"])
+        Checkpoint(content["model"], None, provenance, progress, {}).add_to_lightning(saved := {"state_dict": {}})
+        path = write_run(tmp_path / str(seed), content, "step,loss\n9,4\n") / LAST
+        path.parent.mkdir()
+        torch.save(saved, path)
+    assert [each.label for each in methods_of(read_runs([tmp_path])[0])] == ["SimCLR", "SimCLR, unfinished"]
 
 
 def test_curves_take_the_steps_that_all_seeds_logged_and_ignore_half_a_row(tmp_path):
