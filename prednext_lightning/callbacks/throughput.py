@@ -20,7 +20,7 @@ class Throughput(Callback):
     """
 
     def __init__(self) -> None:
-        self._clips, self._waits, self._works = 0, list[tuple[Any, Any]](), list[tuple[Any, Any]]()
+        self._forget()
         self._since: Any = None
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
@@ -39,7 +39,7 @@ class Throughput(Callback):
         self._works.append(self._lap(pl_module.device))
         if not is_logged_step(trainer, batch_idx):
             if not trainer.log_every_n_steps:
-                self._clips, self._waits, self._works = 0, [], []
+                self._forget()
             return
         waiting = _seconds(self._waits)
         seconds = waiting + _seconds(self._works)
@@ -47,10 +47,14 @@ class Throughput(Callback):
         speeds, memory, waits = zip(*gather(torch.tensor([own], device=pl_module.device)).tolist(), strict=True)
         speed = {"clips_per_second": sum(speeds)} if self._clips else {"steps_per_second": len(self._works) / seconds}
         pl_module.log_dict(speed | {"peak_memory_mb": max(memory), "data_wait": max(waits)})
-        self._clips, self._waits, self._works = 0, [], []
+        self._forget()
 
     def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        self._clips, self._waits, self._works, self._since = 0, [], [], None  # Events cannot be pickled.
+        self._forget()  # Events cannot be pickled.
+        self._since = None
+
+    def _forget(self) -> None:
+        self._clips, self._waits, self._works = 0, list[tuple[Any, Any]](), list[tuple[Any, Any]]()
 
     def _lap(self, device: torch.device) -> tuple[Any, Any]:
         """The moments at which the lap began and ends. A GPU notes them itself, since the host runs ahead of it."""

@@ -13,6 +13,7 @@ from prednext_lightning.formats.checkpoints import Checkpoint
 from prednext_lightning.formats.run_files import LAST, RESULTS
 from prednext_lightning.formats.sources import is_available
 from prednext_lightning.report.manifest import Entry
+from prednext_lightning.report.runs import has_run_its_length
 from prednext_lightning.study.file import Row, Study, slug
 from prednext_lightning.study.identity import deciding_settings, digest
 
@@ -57,7 +58,7 @@ class Job:
         least = {name: self.config["trainer"][f"min_{name}"] or 0 for name in ("epochs", "steps")}
         if progress.get("stopped_early") and epochs >= least["epochs"] and progress["step"] >= least["steps"]:
             return True
-        return 0 <= progress["max_steps"] <= progress["step"] or 0 < (progress["max_epochs"] or 0) <= epochs
+        return has_run_its_length(checkpoint)
 
 
 class Plan:
@@ -70,13 +71,13 @@ class Plan:
 
     Attributes:
         jobs: By their keys.
-        entries: Which row and seed each job's folder serves.
+        entries: Which row and seed each job's folder serves, as an ordered set.
     """
 
     def __init__(self, study: Study, runs: Path, resolve: Callable[[Sequence[str]], Config]) -> None:
         self.study, self.runs, self.resolve = study, runs, resolve
         self.jobs: dict[str, Job] = {}
-        self.entries: list[Entry] = []
+        self.entries: dict[Entry, None] = {}
         self._earlier = {folder.name.rpartition("-")[2]: folder for folder in sorted(runs.glob("*"))}
         self._resolved: dict[tuple[str, ...], tuple[Config, Any]] = {}
 
@@ -133,8 +134,7 @@ class Plan:
             name = f"{slug(row.name)[:60]}-{stage}-{slug(data)[:30]}-seed{seed}{part}-{key}"
             folder = self._earlier.get(key, self.runs / name)
             self.jobs[key] = Job(key, folder, [*args, "--trainer.default_root_dir", str(folder)], config, after)
-        if (entry := Entry(row.name, seed, self.jobs[key].folder, data)) not in self.entries:
-            self.entries.append(entry)
+        self.entries[Entry(row.name, seed, self.jobs[key].folder, data)] = None
         return self.jobs[key]
 
     def _resolve(self, *args: str) -> tuple[Config, Any]:
