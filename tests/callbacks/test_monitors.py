@@ -19,6 +19,12 @@ def logged(folder, name):
         return [float(row[name]) for row in csv.DictReader(file) if row.get(name)]
 
 
+@pytest.fixture(autouse=True)
+def reference_kernels(monkeypatch):
+    """Fused kernels take seconds to compile. test_firing.py has the one monitor that looks inside them."""
+    monkeypatch.setenv("PREDNEXT_KERNELS", "reference")
+
+
 @pytest.fixture(scope="module")
 def videos(tmp_path_factory):
     write_shapes(root := tmp_path_factory.mktemp("shapes"), train=3, test=2)
@@ -27,12 +33,12 @@ def videos(tmp_path_factory):
 
 def test_monitors_change_nothing_and_knn_equals_a_naive_vote(videos, tmp_path):
     watched, alone = toy.objective(prednext=True), toy.objective(prednext=True)
-    toy.trainer(tmp_path / "alone", max_epochs=6).fit(alone, videos())
-    options = {"monitors": True, "callbacks": [KNN(3, k=4, on_test_videos=True)], "log_every_n_steps": 3}
-    toy.trainer(tmp_path, max_epochs=6, **options).fit(watched, videos())
+    toy.trainer(tmp_path / "alone", max_epochs=4).fit(alone, videos())
+    options = {"monitors": True, "callbacks": [KNN(2, k=4, on_test_videos=True)], "log_every_n_steps": 3}
+    toy.trainer(tmp_path, max_epochs=4, **options).fit(watched, videos())
     toy.assert_same_state(watched.state_dict(), alone.state_dict())
     for name in ("consistency_error", "embedding_spread", "effective_rank", "clips_per_second", "peak_memory_mb"):
-        assert len(logged(tmp_path, name)) == 6
+        assert len(logged(tmp_path, name)) == 4
     assert 0 < logged(tmp_path, "firing_rate")[0] < 1
 
     data = videos()

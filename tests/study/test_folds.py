@@ -13,6 +13,7 @@ from prednext_lightning.data.listing.folds import fold_of_each
 from prednext_lightning.data.synthetic import write_video
 from prednext_lightning.errors import InputError
 from tests.events.files import random_events, write
+from tests.report.fake_runs import skip_rendering
 from tests.study.toy_data import TINY, write_yaml
 
 
@@ -37,7 +38,8 @@ def test_what_cannot_be_folded_is_refused():
             VideoFolder(".", **options)
 
 
-def test_a_study_scores_each_person_once_and_averages_the_folds(tmp_path):
+def test_a_study_scores_each_person_once_and_averages_the_folds(tmp_path, monkeypatch):
+    skip_rendering(monkeypatch)
     rng, lines = np.random.default_rng(0), ["path,label,subject"]
     for number in range(9):
         write_video(tmp_path / f"{number}.mp4", rng.integers(256, size=(6, 16, 16, 3), dtype=np.uint8))

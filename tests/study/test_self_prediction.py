@@ -37,7 +37,6 @@ FIGURES = {
 
 @pytest.mark.parametrize("number", FIGURES)
 def test_a_row_runs_and_is_nearest_to_its_own_figure_of_the_paper(number, tmp_path, monkeypatch):
-    monkeypatch.setenv("PREDNEXT_KERNELS", "reference")  # Each neuron's kernels take seconds to compile.
     monkeypatch.chdir(tmp_path)
     name, options = f"self_prediction_table{number}", ["--root.cifar10", str(write_cifar(tmp_path, monkeypatch))]
     if number == 2:

@@ -13,6 +13,7 @@ from prednext_lightning.report.manifest import Manifest
 from prednext_lightning.report.runs import read_runs
 from prednext_lightning.study.file import Study, read_overlay
 from tests.images import write_images
+from tests.report.fake_runs import skip_rendering
 from tests.study.toy_data import TINY, write_imagenet, write_yaml
 
 ALL_ROWS = bool(os.environ.get("PREDNEXT_TEST_ALL"))
@@ -56,6 +57,7 @@ def test_a_shipped_study_runs_and_departs_from_the_paper_only_where_it_is_shrunk
     name, folder, roots, monkeypatch, tmp_path
 ):
     monkeypatch.setitem(sys.modules, "umap", None)  # It takes a minute to start.
+    skip_rendering(monkeypatch)
     monkeypatch.chdir(tmp_path)
     grid = Study.read(CONFIGS / "study" / f"{name}.yaml")
     rows = grid.pick([] if ALL_ROWS else ROWS[name].split(","))
@@ -95,8 +97,7 @@ def test_a_shipped_study_runs_and_departs_from_the_paper_only_where_it_is_shrunk
         ("small_collapse", "Same-view alone"),
     ],
 )
-def test_a_small_study_runs(name, row, roots, tmp_path, monkeypatch):
-    monkeypatch.setenv("PREDNEXT_KERNELS", "reference")
+def test_a_small_study_runs(name, row, roots, tmp_path):
     root = f"cifar10={write_images(tmp_path / 'images')}" if name == "small_sequence" else f"ucf101={roots['ucf101']}"
     overlay = write_yaml(tmp_path / "tiny.yaml", {"network": "--model.backbone.width 2"})
     options = ["--options", "--config cpu --trainer.max_steps 1", "--seeds", "0", "--report", "false"]

@@ -2,6 +2,7 @@ import json
 import shlex
 import signal
 import sys
+from functools import cache
 
 import pytest
 import torch
@@ -9,7 +10,7 @@ import yaml
 
 from prednext_lightning.backbones import SEWResNet
 from prednext_lightning.cli import main
-from prednext_lightning.commands.study import study
+from prednext_lightning.commands.study import _resolve, study
 from prednext_lightning.errors import InputError, TrainingError
 from prednext_lightning.formats.checkpoints import Checkpoint
 from prednext_lightning.pretrain import Objective
@@ -57,6 +58,8 @@ def test_an_interrupted_study_finishes_without_repeating_a_step(run, planned, tm
         log_losses(self, losses)
 
     monkeypatch.setattr(Trainable, "log_losses", note_and_stop_once)
+    # Parsing is slow, and no config changes between these calls.
+    monkeypatch.setattr(sys.modules[study.__module__], "_resolve", cache(_resolve))
     with pytest.raises(SystemExit, match="143"):
         run(grid)
     assert len(steps) == 5
