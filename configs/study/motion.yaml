@@ -20,6 +20,6 @@ rows:
   From scratch: {pretrain_on: null, finetune: --trainer.max_epochs 7}
   From scratch, a fifth of the labels: {pretrain_on: null, finetune: &fifth --data.label_share 0.2 --trainer.max_epochs 8}
   SimCLR, a fifth of the labels: {finetune: *fifth}
-  SimCLR: {retrieve_on: ucf101, finetune: &probe --model.linear_probe true --model.lr 0.01 --trainer.max_epochs 1}
+  SimCLR, linear probe: {retrieve_on: ucf101, finetune: &probe --model.linear_probe true --model.lr 0.01 --trainer.max_epochs 1}
   SimCLR + PredNext, a fifth of the labels: {pretrain: --config prednext, finetune: *fifth}
-  SimCLR + PredNext: {pretrain: --config prednext, retrieve_on: ucf101, finetune: *probe}
+  SimCLR + PredNext, linear probe: {pretrain: --config prednext, retrieve_on: ucf101, finetune: *probe}

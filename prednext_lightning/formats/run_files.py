@@ -9,6 +9,7 @@ METRICS = "metrics.csv"
 RESULTS = "results.json"
 PREDICTIONS = "predictions.csv"
 RESULTS_VERSION = 1
+WORST_MISTAKES = 15  # in the results, and in a report
 
 
 def logged_rows(path: Path) -> csv.DictReader[str]:

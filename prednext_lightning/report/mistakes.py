@@ -6,12 +6,12 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from matplotlib.colors import LinearSegmentedColormap
 
+from prednext_lightning.formats.run_files import WORST_MISTAKES
 from prednext_lightning.report.parts import COLOURS, INK, NAMED_CLASSES, Estimate, Picture, Table, class_ticks, panels
 from prednext_lightning.report.scores import Tested, best_first
 from prednext_lightning.report.settings import medium
 
 _NUMBERED_CLASSES = 25
-_WORST = 15  # no more than a test keeps
 
 
 def mistakes(name: str, title: str, methods: Sequence[Tested]) -> Iterator[Table | Picture]:
@@ -38,7 +38,9 @@ def mistakes(name: str, title: str, methods: Sequence[Tested]) -> Iterator[Table
         header = ["File", "Truth", *(["Nearest", "Similarity"] if is_retrieval else ["Guess", "Confidence"])]
         caption = f"The mistakes of highest {header[-1].lower()}, in percent; wrong labels tend to show here. "
         caption += "Each test's predictions.csv has every file."
-        yield Table(f"worst {name}", f"{title}: the worst mistakes of {method.label}", header, rows[:_WORST], caption)
+        yield Table(
+            f"worst {name}", f"{title}: the worst mistakes of {method.label}", header, rows[:WORST_MISTAKES], caption
+        )
 
 
 def _matrix(name: str, title: str, counts: Counter[tuple[str, str]], note: str) -> Picture:

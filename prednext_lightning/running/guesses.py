@@ -9,10 +9,8 @@ import numpy as np
 
 from prednext_lightning.errors import printable
 from prednext_lightning.files import as_csv, time_columns, write_keeping_earlier
-from prednext_lightning.formats.run_files import PREDICTIONS
+from prednext_lightning.formats.run_files import PREDICTIONS, WORST_MISTAKES
 from prednext_lightning.tasks.task import Guesses
-
-_WORST = 15
 
 
 def write_guesses(folder: Path, guesses: Guesses, data: Any) -> dict[str, Any]:
@@ -35,4 +33,4 @@ def write_guesses(folder: Path, guesses: Guesses, data: Any) -> dict[str, Any]:
 
     wrong = [row for row in np.argsort(np.negative(confidences), kind="stable") if pairs[row][0] != pairs[row][1]]
     confusion = [[*pair, count] for pair, count in sorted(Counter(pairs).items())]
-    return {"confusion": confusion, "worst": list(map(mistake, wrong[:_WORST]))}
+    return {"confusion": confusion, "worst": list(map(mistake, wrong[:WORST_MISTAKES]))}
