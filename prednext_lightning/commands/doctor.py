@@ -18,7 +18,7 @@ from prednext_lightning.data.request import ClipRequest
 from prednext_lightning.data.synthetic import write_video
 from prednext_lightning.data.workers import usable_cores
 from prednext_lightning.errors import TrainingError
-from prednext_lightning.jit.choice import why_no_kernels
+from prednext_lightning.jit.choice import half_precision, why_no_kernels
 from prednext_lightning.jit.trust import run_check
 from prednext_lightning.neurons import CLIF, IF, LIF, PLIF, Neuron, RoundingIF
 from prednext_lightning.video import read_frames
@@ -104,7 +104,7 @@ def _time_training(folder: Path, device: torch.device, quick: bool) -> None:
     print(f"Loading 320×240 video: {batch / _seconds(lambda: next(iter(loader))):.0f} samples a second in one process")
     loaded = data.on_after_batch_transfer(data.transfer_batch_to_device(next(iter(loader)), device, 0))
     model = SimCLR(auxiliary=PredNext()).to(device)
-    half = torch.bfloat16 if on_gpu and torch.cuda.is_bf16_supported(False) else torch.float16
+    half = half_precision(device)
 
     def step() -> None:
         with torch.autocast(device.type, half, enabled=on_gpu):

@@ -93,10 +93,10 @@ def _stored(out: Path, weights: str, clips: int | None, window: float | None) ->
     for name, given, own in (
         ("weights", weights, stored.weights),
         ("clips", clips, stored.clips),
-        ("window", window, stored.window),
+        ("windows", window, stored.window),
     ):
         if given not in (None, own):
-            raise InputError(f"{out} exists, and was made with other {name.replace('window', 'windows')}. {cure}")
+            raise InputError(f"{out} exists, and was made with other {name}. {cure}")
     return stored
 
 

@@ -15,6 +15,7 @@ from prednext_lightning.data.query import query_clips
 from prednext_lightning.errors import InputError
 from prednext_lightning.formats.embeddings import Embeddings
 from prednext_lightning.formats.sources import read_backbone
+from prednext_lightning.jit.choice import half_precision
 from prednext_lightning.metrics.neighbours import nearest, standardise_, video_feature
 from prednext_lightning.video.frame_folder import frames_among
 
@@ -41,7 +42,7 @@ class Searcher:
     """A model and an embedding file, loaded once for any number of queries."""
 
     def __init__(self, checkpoint: str | Path, embeddings: str | Path, accelerator: str = "auto") -> None:
-        self._device = _device(accelerator)
+        self._device = torch.device(_device(accelerator))
         stored = Embeddings.read(embeddings)
         if stored.weights != (saved := read_backbone(checkpoint)).fingerprint():
             raise InputError(
@@ -90,8 +91,11 @@ class Searcher:
 
     @torch.no_grad()
     def _features(self, clips: torch.Tensor) -> torch.Tensor:
-        features = self._backbone(clips.flatten(1, 2).to(self._device))
-        return video_feature(features.unflatten(1, clips.shape[1:3])).float().cpu()
+        # In `embed`'s precision, since rounding moves spikes.
+        half = half_precision(self._device)
+        with torch.autocast(self._device.type, half, enabled=half is not None):
+            features = self._backbone(clips.flatten(1, 2).to(self._device))
+        return video_feature(features.float().unflatten(1, clips.shape[1:3])).cpu()
 
     def _moments(self, queries: torch.Tensor, delays: np.ndarray, k: int) -> list[Moment]:
         """Each of the query's windows is compared with the stored one that comes as long after a moment's start."""

@@ -1,4 +1,4 @@
-"""Whether the fused kernels can serve a device."""
+"""Whether the fused kernels can serve a device, and in which precision."""
 
 import os
 from importlib.util import find_spec
@@ -24,3 +24,10 @@ def why_no_kernels(device: torch.device) -> str | None:
     if device.type == "cuda" and not _HAS_TRITON:
         return "Triton is not installed"
     return None
+
+
+def half_precision(device: torch.device) -> torch.dtype | None:
+    """What autocast uses on `device` by default. None is float32 throughout."""
+    if device.type != "cuda":
+        return None
+    return torch.bfloat16 if torch.cuda.get_device_capability(device) >= (8, 0) else torch.float16

@@ -26,6 +26,7 @@ from prednext_lightning.errors import InputError, TrainingError
 from prednext_lightning.files import local_path
 from prednext_lightning.formats.checkpoints import Checkpoint
 from prednext_lightning.formats.run_files import LAST, METRICS
+from prednext_lightning.jit.choice import half_precision
 from prednext_lightning.neurons import kernel_report
 from prednext_lightning.pretrain.base import Objective
 from prednext_lightning.running import folder as folders
@@ -236,7 +237,7 @@ def _default_precision(accelerator: Any) -> str:
         return "32-true"
     if hasattr(sys, "ps1") and torch.cuda.device_count() > 1:
         return "16-mixed"  # Asking a GPU what it can do starts CUDA, after which a notebook cannot fork its ranks.
-    return "bf16-mixed" if torch.cuda.get_device_capability() >= (8, 0) else "16-mixed"
+    return "bf16-mixed" if half_precision(torch.device("cuda")) == torch.bfloat16 else "16-mixed"
 
 
 def _listed(value: Any) -> list[Any]:
