@@ -12,7 +12,7 @@ import numba
 import numpy as np
 import torch
 
-from prednext_lightning.jit import rebind
+from prednext_lightning.jit import lanes, rebind
 
 logger = logging.getLogger(__name__)
 
@@ -28,7 +28,7 @@ def compiled(kernel: Callable[..., None], dtype: torch.dtype, **constants: Any) 
     namespace: dict[str, Any] = kernel.__globals__ | constants | {"FLOAT": np.float64 if double else np.float32}
     # Numba's cache watches only the kernel's own file, and two processes that add to one function's index at once can
     # mix up its entries. So each variant gets a name, and with it an index, of its own.
-    modules = sorted({__name__, *(each.__module__ for each in (kernel, *namespace["HELPERS"]))})
+    modules = sorted({__name__, lanes.__name__, *(each.__module__ for each in (kernel, *namespace["HELPERS"]))})
     sources = b"".join(Path(str(sys.modules[name].__file__)).read_bytes() for name in modules)
     variant = hashlib.sha256(sources + repr((dtype, constants)).encode()).hexdigest()[:16]
 

@@ -85,15 +85,18 @@ def _running_statistics(device: torch.device, dtype: torch.dtype) -> None:
 def winograd(device: torch.device, dtype: torch.dtype) -> None:
     """The CPU's 3×3 convolution."""
     randn = random_source(device, dtype)
-    x, weight, grad = randn(2, 2, 9, 6, 17), randn(19, 17, 3, 3).requires_grad_(), randn(2, 2, 9, 6, 19)
+    x, weight, grad = (
+        randn(2, 2, 9, 6, 16).requires_grad_(),
+        randn(32, 16, 3, 3).requires_grad_(),
+        randn(2, 2, 9, 6, 32),
+    )
     y = F.conv2d(x.flatten(0, 1).movedim(-1, 1), weight, padding=1).movedim(1, -1).unflatten(0, (2, 2))
-    expected = {"output": y, "gradient": torch.autograd.grad(y, weight, grad)[0]}
+    names, settings = ("output", "input's gradient", "weight's gradient"), (weight, [1, 1, 1, 1], "winograd")
+    expected = y, *torch.autograd.grad(y, (x, weight), grad)
     with torch.no_grad():
-        output, gradient = (
-            convolution.winograd_convolve(x, weight),
-            convolution.winograd_weight_gradient(x, grad, weight),
-        )
-    require_agreement({"output": output, "gradient": gradient}, expected, dtype)
+        gradients = (each(x, grad, *settings) for each in (convolution.input_gradient, convolution.weight_gradient))
+        found = convolution.multiply(x, *settings), *gradients
+    require_agreement(dict(zip(names, found, strict=True)), dict(zip(names, expected, strict=True)), dtype)
 
 
 def _compare(device: torch.device, dtype: torch.dtype, rule: Any, learned: bool, follow: str) -> None:

@@ -1,4 +1,4 @@
-"""What is particular to the CPU: threads, forks, the disk cache and Winograd's convolution."""
+"""What is particular to the CPU: threads, forks, the disk cache and its own convolutions."""
 
 import gc
 import os
@@ -15,7 +15,7 @@ import torch.nn.functional as F
 
 import prednext_lightning
 from prednext_lightning.neurons import LIF
-from prednext_lightning.neurons.kernels import winograd
+from prednext_lightning.neurons.kernels import convolution, patches, winograd
 from tests.neurons.support import Layers, assert_fused_is_reference, assert_same, outcome, randn
 
 
@@ -93,17 +93,37 @@ def test_the_disk_cache_works_from_a_read_only_install_and_sees_an_edit(tmp_path
     assert spikes_and_cache_hits("cache") == ["2.0", "0"]
 
 
-@pytest.mark.parametrize(("height", "width"), [(1, 1), (4, 8), (5, 3), (10, 7)])
-def test_winograd_is_the_convolution(height, width):
-    x, weight = randn(2, 3, height, width, 5), randn(4, 5, 3, 3).requires_grad_()
-    y = F.conv2d(x.flatten(0, 1).movedim(-1, 1), weight, padding=1).movedim(1, -1).unflatten(0, (2, 3))
-    grad = randn(*y.shape, seed=1)
-    y.backward(grad)
-    assert_same(winograd.convolve(x, weight.detach()), y.detach())
-    assert_same(winograd.weight_gradient(x, grad, weight.detach()), weight.grad)
+@pytest.mark.parametrize(("height", "width"), [(1, 1), (4, 8), (5, 3), (10, 9)])
+@pytest.mark.parametrize(
+    ("method", "kernel", "geometry"),
+    [
+        ("winograd", (3, 3), [1, 1, 1, 1]),
+        ("patches", (3, 3), [2, 2, 1, 1]),
+        ("patches", (3, 1), [1, 2, 2, 0]),
+        ("patches", (1, 1), [1, 1, 0, 0]),
+    ],
+)
+def test_the_products_are_the_convolution(monkeypatch, three_threads, method, kernel, geometry, height, width):
+    monkeypatch.setattr(patches, "_ROWS", 20)
+    monkeypatch.setattr(winograd, "_step", lambda *tensors: 2)
+    x, weight = randn(width, 3, height, width, 32).requires_grad_(), randn(16, 32, *kernel).requires_grad_()
+    y = F.conv2d(x.flatten(0, 1).movedim(-1, 1), weight, None, geometry[:2], geometry[2:])
+    y = y.movedim(1, -1).unflatten(0, (width, 3))
+    y.backward(grad := randn(*y.shape, seed=1))
+    settings = weight.detach().to(memory_format=torch.channels_last), geometry, method
+    assert_same(convolution.multiply(x.detach(), *settings), y.detach())
+    assert_same(convolution.input_gradient(x.detach(), grad, *settings), x.grad)
+    assert_same(convolution.weight_gradient(x.detach(), grad, *settings), weight.grad)
 
 
 def test_winograd_in_float32_is_good_to_five_digits():
-    x, weight = (randn(2, 1, 8, 8, 128) > 0.5).double(), randn(64, 128, 3, 3)
-    exact = winograd.convolve(x, weight)
-    assert (winograd.convolve(x.float(), weight.float()) - exact).std() < 1e-5 * exact.std()
+    x, weight = (randn(2, 1, 8, 8, 512) > 0.5).double(), randn(64, 512, 3, 3)
+    exact, found = (convolution.multiply(x.to(each), each, [1] * 4, "winograd") for each in (weight, weight.float()))
+    assert (found - exact).std() < 1e-5 * exact.std()
+
+
+def test_large_spikes_are_tensors_like_any_other():
+    x = (2 * randn(4, 300_000)).requires_grad_()
+    spikes = LIF()(x)
+    spikes.mul_(2).sum().backward()
+    assert torch.equal(spikes.detach().share_memory_(), 2 * LIF()._loop(x)) and x.grad.any()

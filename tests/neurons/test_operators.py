@@ -23,7 +23,8 @@ def test_opcheck_accepts_fire(device, pool):
 
 
 def test_opcheck_accepts_the_other_operators():
-    neuron, y, weight = PLIF(self_prediction=True).double(), randn(3, 2, 5, 4, 3), randn(3, 3, 3, 3)
+    neuron, y, weight = PLIF(self_prediction=True).double(), randn(3, 2, 5, 4, 3), randn(16, 16, 3, 3)
+    x = randn(3, 2, 5, 4, 16)
     k = neuron.kernel_coefficients(y.device, y.dtype, "layer").detach()
     norm = randn(3), None, randn(3), randn(3), torch.tensor(0), randn(2).abs(), False
     for operator, *arguments in [
@@ -33,9 +34,10 @@ def test_opcheck_accepts_the_other_operators():
         (ops.project_, y.flip(0), y, table(), randn(2, 2, 3)),
         (ops.normalise, y, table()),
         (ops.gradient_sums, y.flip(0), y, table()),
-        (ops.replay, y, y, weight, [2, 2, 1, 1]),
-        (convolution.winograd_convolve, y, weight),
-        (convolution.winograd_weight_gradient, y, y.flip(0), weight),
+        (ops.replay, x, x, weight, [2, 2, 1, 1]),
+        (convolution.multiply, x, weight, [1, 1, 1, 1], "winograd"),
+        (convolution.input_gradient, x, x.flip(0), weight, [1, 1, 1, 1], "winograd"),
+        (convolution.weight_gradient, x, x.flip(0), weight, [1, 1, 1, 1], "winograd"),
     ]:
         assert set(torch.library.opcheck(operator.registered, tuple(arguments)).values()) == {"SUCCESS"}
 

@@ -45,7 +45,8 @@ def spoil(monkeypatch, module, name, argument):
         (cpu, "project", 0),
         (cpu, "pool", 1),
         (cpu, "unpool", -1),
-        (winograd, "convolve", None),
+        (winograd, "convolve", -1),
+        (winograd, "input_gradient", -1),
         (winograd, "weight_gradient", None),
     ],
 )

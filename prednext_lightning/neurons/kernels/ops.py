@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from prednext_lightning.errors import InputError
+from prednext_lightning.jit.memory import empty
 from prednext_lightning.jit.operators import Operator, constant
 from prednext_lightning.neurons.kernels import plain
 from prednext_lightning.neurons.kernels.convolution import convolve
@@ -107,7 +108,7 @@ def advance(
     if any(each is not None and each.shape != y.shape for each in (before, after)):
         raise InputError(f"A shortcut must have the shape of the convolution's output, {list(y.shape)}.")
     kernels, values = backend(y.device), taken(y)
-    out, compact, winners, spikes = (y.new_empty(shape, dtype=dtype) for shape, dtype in _results(values, pool))
+    out, compact, winners, spikes = (empty(y, *each) for each in _results(values, pool))
     arguments = values, table_or_identity(table, k, y), k, rule, taken(before), taken(after)
     if pool:
         kernels.forward(*arguments, None, spikes, states)
@@ -136,7 +137,7 @@ def fire_backward(
 ) -> tuple[Tensor, Tensor]:
     """The gradient of the neurons' input, and the sums of `cpu.backward`."""
     kernels, values, grad = backend(y.device), taken(y), taken(grad)
-    g = values.new_empty(y.shape)
+    g = empty(values, y.shape)
     if winners is not None:
         kernels.unpool(*(each.flatten(0, 1) for each in (grad, winners.contiguous(), g)))
         grad = g
