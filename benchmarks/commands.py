@@ -1,9 +1,9 @@
 """Times every command and public call on a small input and on one ten times as large.
 
-    python -m benchmarks.commands VIDEOS IMAGES
+    python -m benchmarks.commands VIDEOS IMAGES EVENTS
 
-VIDEOS holds 600 videos or more in class folders, and IMAGES 5,000 images or more, likewise. Start-up is timed in
-processes of its own. The rest runs in this one, after a pass that compiles the kernels.
+VIDEOS holds 600 videos or more in class folders, IMAGES 5,000 images and EVENTS 1,000 recordings, likewise. Start-up is
+timed in processes of its own. The rest runs in this one, after a pass that compiles the kernels.
 """
 
 import argparse
@@ -20,9 +20,15 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
-from prednext_lightning import cli
+import torch
+
+from prednext_lightning import cli, load_backbone
+from prednext_lightning.commands.embed import embed
+from prednext_lightning.commands.search import Searcher
 from prednext_lightning.data import media
 from prednext_lightning.data.listing.tree import list_files
+from prednext_lightning.data.synthetic import write_video
+from prednext_lightning.events import read_events
 from prednext_lightning.video import count_frames, read_frames
 
 QUIET = "--trainer.enable_progress_bar false --trainer.devices 1"
@@ -70,7 +76,16 @@ def on_videos(source: Path, n: int) -> Timed:
     yield "`search` among 60 videos", prednext(f"search {pretrained} embeddings.npz {videos[0]}")
     yield "`predict`, 12 videos", prednext(f"predict {tuned} videos/test")
     yield "`energy`, 2 videos", prednext(f"energy {tuned} videos --sample {2 * n}")
-    yield "`export`, the same file in both", prednext(f"export {tuned}")
+    yield "`embed` from Python, the 60 videos again", lambda: embed(pretrained, Path("videos"))
+    searcher = Searcher(pretrained, "embeddings.npz")
+    yield "`Searcher.search`, 5 queries", lambda: list(map(searcher.search, videos[: 5 * n]))
+    for name in ("model.safetensors", "model.onnx", "model.nir", "model"):
+        yield f"`export` to `{name}`, the same in both", prednext(f"export {tuned} --out {name}")
+    yield from on_a_long_video(videos[0], tuned, n)
+    converting = f"--model.pretrained timm/resnet18.tv_in1k --data.frames 4 --data.size 64 {data} --data.batch_size 4"
+    for name in ("--model Distil", "--config accurate"):
+        options = f"{converting} --trainer.max_steps {2 * n} --trainer.default_root_dir {name.split()[1]}"
+        yield f"`fit {name}`, converting and 2 steps", prednext(f"fit {name} {options}")
     for number in range(n):
         for run in ("SimCLR", "tuned"):
             shutil.copytree(run, f"many/{run}{number}")
@@ -78,6 +93,32 @@ def on_videos(source: Path, n: int) -> Timed:
     seeds = ",".join(map(str, range(n)))
     study = f"study table5 --root.ucf101 . --without hmdb51 --rows *imagenet* --weights.imagenet {pretrained}"
     yield "`study`, planning 1 seed", prednext(f"{study} --seeds {seeds} --print_commands true")
+
+
+def on_a_long_video(video: Path, checkpoint: str, n: int) -> Timed:
+    frames = read_frames(video, [each % count_frames(video) for each in range(1500 * n)])
+    write_video(Path("long.mp4"), frames.movedim(1, -1).numpy())
+    yield "`predict --timeline`, 1,500 frames", prednext(f"predict {checkpoint} long.mp4 --timeline --out segments.csv")
+    yield "`embed --window 2`, 1,500 frames", prednext(f"embed {checkpoint} long.mp4 --window 2 --out moments.npz")
+    yield "`search` for a moment in those", prednext(f"search {checkpoint} moments.npz long.mp4 --start 20 --end 23")
+    backbone = load_backbone(checkpoint)
+
+    def stream() -> None:
+        state = None
+        for frame in torch.nn.functional.interpolate(frames[: 100 * n], 64) / 64 - 2:
+            _, state = backbone.step(frame[None], state)
+
+    yield "`backbone.step`, 100 frames", stream
+
+
+def on_events(source: Path, n: int) -> Timed:
+    files = link_some(source, media.EVENTS, 100 * n, Path("events"))
+    data, checkpoint = "--data EventFolder --data.root events", "on_events/checkpoints/last.ckpt"
+    options = "--model.backbone.width 16 --data.size 34 --trainer.max_epochs 1 --trainer.default_root_dir on_events"
+    yield "`read_events`, 100 recordings", lambda: list(map(read_events, files))
+    yield "`check`, indexing 100 recordings", prednext(f"check {data}")
+    yield "`fit` Finetune, an epoch of 80 recordings", prednext(f"fit --model Finetune {options} {data} {QUIET}")
+    yield "`predict`, 100 recordings", prednext(f"predict {checkpoint} events --out events.csv")
 
 
 def on_images_and_control(source: Path, n: int) -> Timed:
@@ -104,24 +145,32 @@ def seconds(call: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
-def one_pass(videos: Path, images: Path, n: int) -> dict[str, float]:
+def one_pass(videos: Path, images: Path, events: Path, n: int) -> dict[str, float]:
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         os.environ["PREDNEXT_CACHE"] = f"{folder}/cache"
-        parts = on_videos(videos, n), on_images_and_control(images, n)
+        parts = on_videos(videos, n), on_events(events, n), on_images_and_control(images, n)
         return {name: seconds(call) for part in parts for name, call in part}
+
+
+def time_the_starts() -> None:
+    """Each command's `--help`, which loads its libraries and builds its parser, in turns with the bare imports."""
+    commands = {f"import {name}": ["-c", f"import {name}"] for name in ("torch", "lightning.pytorch")}
+    for name in ("", "fit ", "embed ", "search ", "export ", "report "):
+        commands[f"prednext {name}--help"] = f"-m prednext_lightning {name}--help".split()
+    run = partial(subprocess.run, check=True, capture_output=True)
+    rounds = [[seconds(partial(run, [sys.executable, *each])) for each in commands.values()] for _ in range(3)]
+    for name, *times in zip(commands, *rounds, strict=True):
+        print(f"| `{name}` | {min(times):.2f} s |", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("videos", type=Path)
-    parser.add_argument("images", type=Path)
+    for name in ("videos", "images", "events"):
+        parser.add_argument(name, type=lambda path: Path(path).absolute())
     args = parser.parse_args()
     logging.disable(logging.WARNING)
-    for words in ("--help", "fit --help", "embed --help", "report --help", "export --help"):
-        command = [sys.executable, "-m", "prednext_lightning", *words.split()]
-        run = partial(subprocess.run, command, check=True, capture_output=True)
-        print(f"| `prednext {words}` | {min(seconds(run) for _ in range(2)):.2f} s |", flush=True)
-    _, small, large = (one_pass(args.videos.absolute(), args.images.absolute(), n) for n in (1, 1, 10))
+    time_the_starts()
+    _, small, large = (one_pass(args.videos, args.images, args.events, n) for n in (1, 1, 10))
     print("\n| Small input | Seconds | Ten times the input | Growth |\n|---|---|---|---|")
     for name in small:
         print(f"| {name} | {small[name]:.2f} | {large[name]:.2f} | {large[name] / small[name]:.1f}× |")

@@ -13,10 +13,11 @@ from prednext_lightning.backbones.base import Backbone, check_clips
 from prednext_lightning.backbones.motion import Input, as_input, input_channels, on_input
 from prednext_lightning.backbones.resnet import BLOCKS_PER_STAGE, halved, new_conv
 from prednext_lightning.errors import InputError
+from prednext_lightning.jit.memory import in_small_pieces
 from prednext_lightning.neurons import Activation, BatchNorm, RoundingIF, conv_norm_fire, streaming
 from prednext_lightning.neurons.norm import evaluating
 from prednext_lightning.neurons.template import copy_neuron, own_template, spike_levels
-from prednext_lightning.neurons.unit import convolve, over_time
+from prednext_lightning.neurons.unit import convolve, is_hooked, over_time
 
 
 class Unit(NamedTuple):
@@ -156,7 +157,13 @@ class ConvertedResNet(Backbone):
 
     def _stem(self, frames: Tensor) -> Tensor:
         """A maximum of spikes would be too high, since their rounding differs from pixel to pixel."""
-        return F.max_pool2d(self.conv1(frames), 3, 2, 1)
+
+        def pooled(piece: Tensor) -> Tensor:
+            return F.max_pool2d(self.conv1(piece), 3, 2, 1)
+
+        if is_hooked(self.conv1):
+            return pooled(frames)
+        return in_small_pieces(pooled, frames, self.bn1.num_features * frames.shape[2] * frames.shape[3])
 
 
 def _refuse_other_levels(network: Any, _keys: Any) -> None:

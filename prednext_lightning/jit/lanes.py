@@ -11,6 +11,7 @@ from numba import types
 from numba.extending import intrinsic, models, overload, register_model
 
 WIDTH = 16
+_intrinsic: Any = intrinsic  # Its callers leave out the first argument.
 
 
 class Lanes(types.Type):
@@ -30,7 +31,7 @@ def _address(context: Any, builder: Any, signature: Any, array: Any, at: Any) ->
     return builder.bitcast(builder.gep(data, [at]), context.get_value_type(Lanes(signature.args[0].dtype)).as_pointer())
 
 
-@intrinsic
+@_intrinsic
 def load(typing: Any, array: Any, at: Any) -> Any:
     """The floats from element `at` of a contiguous array on. No bounds are checked."""
 
@@ -40,7 +41,7 @@ def load(typing: Any, array: Any, at: Any) -> Any:
     return Lanes(array.dtype)(array, types.intp), build
 
 
-@intrinsic
+@_intrinsic
 def store(typing: Any, array: Any, at: Any, values: Any) -> Any:
     """The reverse of `load`."""
 

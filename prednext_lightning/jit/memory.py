@@ -27,8 +27,9 @@ def empty(like: Tensor, shape: Sequence[int], dtype: torch.dtype | None = None) 
 
 def in_small_pieces(call: Callable[[Tensor], Tensor], images: Tensor, bytes_per_image: int) -> Tensor:
     """`call(images)`, which must treat each image by itself. On the CPU it then needs no fresh pages of torch's."""
-    step = max(1, _REUSED // bytes_per_image)
-    if is_recorded() or not images.is_cpu or len(images) < 2 * step or torch.is_grad_enabled():
+    if is_recorded() or torch.is_grad_enabled() or not images.is_cpu:
+        return call(images)
+    if len(images) < 2 * (step := max(1, _REUSED // bytes_per_image)):
         return call(images)
     for start in range(0, len(images), step):
         piece = call(images[start : start + step]).movedim(1, -1)

@@ -63,7 +63,7 @@ def launch(kernel: Any, items: int, parts: int, *arguments: Any) -> None:
 
 
 def in_shares[R](job: Callable[[list[slice]], R], length: int, step: int) -> list[R]:
-    """`job` on the slices of `range(length)`. If they are many, each thread runs it on a share, within its own cache."""
+    """`job` on the slices of `range(length)`. Of many, each thread takes a share, which stays in its cache."""
     slices, threads = [slice(start, start + step) for start in range(0, length, step)], torch.get_num_threads()
     if len(slices) < _SLICES_PER_THREAD * threads:
         return [job(slices)]

@@ -14,6 +14,8 @@ import torch
 import torch.nn.functional as F
 
 import prednext_lightning
+from prednext_lightning.backbones import ConvertedResNet, SEWResNet
+from prednext_lightning.jit import memory
 from prednext_lightning.neurons import LIF
 from prednext_lightning.neurons.kernels import convolution, patches, winograd
 from tests.neurons.support import Layers, assert_fused_is_reference, assert_same, outcome, randn
@@ -127,3 +129,20 @@ def test_large_spikes_are_tensors_like_any_other():
     spikes = LIF()(x)
     spikes.mul_(2).sum().backward()
     assert torch.equal(spikes.detach().share_memory_(), 2 * LIF()._loop(x)) and x.grad.any()
+
+
+@pytest.mark.parametrize("kind", [SEWResNet, ConvertedResNet])
+def test_frames_in_pieces_give_the_same_features(monkeypatch, kind):
+    network, clips = kind(width=2).double(), 3 * randn(7, 1, 3, 16, 16)
+    whole = network(clips)
+    monkeypatch.setattr(memory, "_REUSED", 2048)
+    with torch.no_grad():
+        assert whole.any() and torch.equal(network(clips), whole)
+
+
+def test_threads_with_shares_of_a_convolution_repeat_bit_for_bit_in_inference_mode(three_threads):
+    with torch.inference_mode():
+        x, weight = randn(13, 1, 32, 32, 16).float(), randn(16, 16, 3, 3).float()
+        first, second = (convolution.multiply(x, weight, [1] * 4, "winograd") for _ in range(2))
+    assert torch.equal(first, second)
+    assert_same(first, convolution.multiply(x, weight.to(memory_format=torch.channels_last), [1] * 4, "patches"), 1e-3)
