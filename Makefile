@@ -29,7 +29,7 @@ lint: $(VENV)/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/lint-imports
-	$(BIN)/mypy
+	$(BIN)/mypy --num-workers 2
 
 # Pins the latest releases that fit together. Run `make test` before you commit them.
 constraints: $(VENV)/pyvenv.cfg

@@ -1,9 +1,26 @@
+import gc
 import os
 from pathlib import Path
 
 import pytest
 
 LONGEST_FILES = ("test_demo", "test_triton", "test_processes", "test_notebooks", "test_ranks")
+
+
+def pytest_collection():
+    gc.disable()  # It would take a quarter of the libraries' import.
+
+
+@pytest.fixture(scope="module", autouse=True)
+def libraries_left_out_of_garbage_collection():
+    """Lightning asks for whole collections, each of which would walk through all that torch has loaded."""
+    gc.enable()
+    gc.collect()
+    gc.freeze()
+
+
+def pytest_unconfigure():
+    gc.unfreeze()  # Or Triton reports its frozen objects as leaks.
 
 
 def pytest_collection_modifyitems(items):

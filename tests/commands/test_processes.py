@@ -68,6 +68,7 @@ def test_two_nodes_under_torchrun_equal_two_ranks(start, two_ranks, shapes, tmp_
     assert_same_run(tmp_path, two_ranks)
 
 
+@pytest.mark.weekly
 def test_sigterm_then_sigkill_then_slurm_end_as_an_unbroken_run(start, two_ranks, shapes, tmp_path):
     command = [*COMMAND, *pretrain(shapes, tmp_path), "--trainer.devices", 2]
     # As a scheduler does, the signal goes to every process, loader workers included.
@@ -94,24 +95,27 @@ def test_sigterm_then_sigkill_then_slurm_end_as_an_unbroken_run(start, two_ranks
     assert_same_run(tmp_path, two_ranks)
 
 
-def test_a_checkpoint_from_two_ranks_scores_and_predicts_the_same_on_one_and_on_more(
-    start, two_ranks, shapes, tmp_path
+def test_two_ranks_save_on_sigterm_and_their_checkpoint_scores_and_predicts_the_same_on_one_and_on_two(
+    start, shapes, tmp_path
 ):
+    process = start(*COMMAND, *pretrain(shapes, stopped := tmp_path / "stopped"), "--trainer.devices", 2)
+    wait_for_step(process, stopped, 1)
+    os.killpg(process.pid, signal.SIGTERM)
+    assert process.wait(600) == 143
+
     data = [*folder_data(shapes), *CLIP]
-    prednext("fit", "--model", "Finetune", "--model.pretrained", two_ranks / LAST, *data, *ONE_EPOCH, out=tmp_path)
+    prednext("fit", "--model", "Finetune", "--model.pretrained", stopped / LAST, *data, *ONE_EPOCH, out=tmp_path)
     seven = tmp_path / "seven"
     shutil.copytree(shapes, seven)
     folder = next((seven / "test").iterdir())
     shutil.copy(folder / "000.mp4", folder / "001.mp4")
     test = ["test", "--ckpt_path", tmp_path / LAST, *folder_data(seven)]
     prednext(*test, out=tmp_path / "one")
-    assert (
-        start(*COMMAND, *test, "--trainer.devices", 3, "--trainer.default_root_dir", tmp_path / "three").wait(600) == 0
-    )
-    one, three = results(tmp_path / "one"), results(tmp_path / "three")
+    assert start(*COMMAND, *test, "--trainer.devices", 2, "--trainer.default_root_dir", tmp_path / "two").wait(600) == 0
+    one, two = results(tmp_path / "one"), results(tmp_path / "two")
     assert one["videos"] == 7
     for key in ("videos", "top1", "top5", "per_class"):
-        assert three[key] == one[key]
+        assert two[key] == one[key]
 
     predict = ["predict", tmp_path / LAST, seven / "test", "--num_workers", 0, "--accelerator", "cpu", "--top", 1]
     prednext(*predict, "--out", tmp_path / "one.csv")

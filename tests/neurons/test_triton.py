@@ -23,8 +23,15 @@ def run(*arguments, **environment):
     return done.stdout
 
 
-def test_the_interpreted_kernels_equal_the_reference():
-    arguments = "pytest", "-q", "-p", "no:cacheprovider", "tests/neurons/test_fused.py"
+# These take no path in the kernels that the others do not.
+REPEATS = "(test_a_neuron_alone or test_any_layout or test_a_hook or test_autocast or test_untracked)"
+
+
+@pytest.mark.parametrize(
+    "chosen", [f"not {REPEATS}", pytest.param(REPEATS, marks=pytest.mark.weekly)], ids=["most", "rest"]
+)
+def test_the_interpreted_kernels_equal_the_reference(chosen):
+    arguments = "pytest", "-q", "-p", "no:cacheprovider", "tests/neurons/test_fused.py", "-k", chosen
     assert " passed" in run(*arguments, TRITON_INTERPRET="1", CUDA_VISIBLE_DEVICES="")
 
 
