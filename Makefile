@@ -12,13 +12,16 @@ IS_RIGHT = -c 'import sys; sys.exit("%d.%d" % sys.version_info[:2] != "$(VERSION
 NEEDS_PYTHON = $(if $(shell $(PYTHON) $(IS_RIGHT) && echo yes),,\
 	$(error Install Python $(VERSION) (for one, with `uv python install $(VERSION)`), or name it as PYTHON=/path/to/python))
 
-.PHONY: demo test gpu-check lint constraints another-python
+.PHONY: demo test pytest gpu-check lint constraints another-python
 
 demo: $(VENV)/installed
 	$(BIN)/prednext demo
 
+test: $(VENV)/installed-dev
+	$(MAKE) -j 2 lint pytest
+
 # Two test processes of one thread each suit the tests' tiny tensors.
-test: lint
+pytest: $(VENV)/installed-dev
 	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
 
 # All that needs a GPU, in one file. VIDEOS is any folder of videos; unset, the benchmarks use generated ones.
@@ -29,7 +32,7 @@ lint: $(VENV)/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/lint-imports
-	$(BIN)/mypy --num-workers 2
+	$(BIN)/mypy
 
 # Pins the latest releases that fit together. Run `make test` before you commit them.
 constraints: $(VENV)/pyvenv.cfg
