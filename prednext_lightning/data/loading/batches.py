@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from prednext_lightning.data.loading.mixing import mix
+from prednext_lightning.data.media import EVENTS, IMAGES
 from prednext_lightning.data.request import EvalBatch, TrainBatch
 from prednext_lightning.formats.checkpoints import medium_of
 from prednext_lightning.video.colour import blur_, normalise, recolour
@@ -70,9 +71,9 @@ def cut_views(windows: list[Tensor], frames: int, labels: Tensor) -> TrainBatch:
 def evaluation_batch(loaded: dict[str, Any], clip: Mapping[str, Any]) -> EvalBatch:
     """Each file's clips, as a network takes the medium that the `clip` settings are for."""
     pixels, medium = loaded["pixels"], medium_of(clip)
-    as_input = as_counts if medium == "recordings" else normalise
+    as_input = as_counts if medium == EVENTS.plural else normalise
     clips = as_input(pixels.flatten(0, 1)).unflatten(1, pixels.shape[:2])
-    return scored_batch(image_as_clips(clips[0], clip) if medium == "images" else clips, loaded)
+    return scored_batch(image_as_clips(clips[0], clip) if medium == IMAGES.plural else clips, loaded)
 
 
 def scored_batch(clips: Tensor, loaded: dict[str, Any]) -> EvalBatch:

@@ -15,7 +15,6 @@ _ROWS = 1024  # patches at a time, which repay reading the weights
 
 def convolve(frames: Tensor, weight: Tensor, geometry: list[int], out: Tensor) -> None:
     """Write `frames` convolved with `weight` to `out`."""
-
     for part in _slices(out):
         torch.mm(_patches(frames[part], weight, geometry), _matrix(weight).T, out=out[part].flatten(0, 2))
 
