@@ -6,6 +6,8 @@ import re
 import shlex
 import subprocess
 import sys
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 import safetensors.torch
@@ -83,14 +85,38 @@ def test_a_neurons_own_parameters_keep_their_start_and_any_other_gap_is_refused(
         Finetune(pretrained=path)
 
 
-def test_a_hub_name_is_downloaded_and_a_mistyped_path_is_not(tmp_path, monkeypatch):
-    safetensors.torch.save_file(trained().state_dict(), path := tmp_path / "cached")
-    asked = []
-    monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda *names: asked.append(names) or path)
+@pytest.fixture
+def mirror(tmp_path, monkeypatch):
+    """A hub on this computer, with one network under every name. Yields the paths that were asked for."""
+    weights, asked = safetensors.torch.save(trained().state_dict()), set()
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_HEAD(self):
+            asked.add(self.path)
+            self.send_response(200)
+            for header in {"ETag": "1", "X-Repo-Commit": "0" * 40, "Content-Length": len(weights)}.items():
+                self.send_header(*header)
+            self.end_headers()
+
+        def do_GET(self):
+            self.do_HEAD()
+            self.wfile.write(weights)
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        url = f"http://127.0.0.1:{server.server_port}/{{repo_id}}/{{filename}}"
+        monkeypatch.setattr("huggingface_hub.constants.HUGGINGFACE_CO_URL_TEMPLATE", url)
+        monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
+        yield asked
+        server.shutdown()
+
+
+def test_a_hub_name_is_downloaded_however_long_the_timeout_and_a_mistyped_path_is_not(mirror, monkeypatch):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_ETAG_TIMEOUT", 1_500_000_000)
     toy.assert_same_state(Finetune(pretrained="someone/spiking_resnet").backbone.state_dict(), trained().state_dict())
     with pytest.raises(InputError, match="no checkpoint file"):
         read_backbone("runs/typo.ckpt")
-    assert asked == [("someone/spiking_resnet", "model.safetensors")]
+    assert mirror == {"/someone/spiking_resnet/model.safetensors"}
 
 
 def test_an_export_keeps_the_network_the_clips_and_the_videos_trained_on(tmp_path, monkeypatch):
