@@ -23,3 +23,6 @@ rows:
   SimCLR, linear probe: {retrieve_on: ucf101, finetune: &probe --model.linear_probe true --model.lr 0.01 --trainer.max_epochs 1}
   SimCLR + PredNext, a fifth of the labels: {pretrain: --config prednext, finetune: *fifth}
   SimCLR + PredNext, linear probe: {pretrain: --config prednext, retrieve_on: ucf101, finetune: *probe}
+  From scratch, longer: {pretrain_on: null, finetune: --trainer.max_epochs 16}
+  From scratch, a fifth of the labels, longer: {pretrain_on: null, finetune: --data.label_share 0.2 --trainer.max_epochs 16}
+  SimCLR, a fifth of the labels, longer: {pretrain: --trainer.max_epochs 9, retrieve_on: ucf101, finetune: *fifth}
