@@ -87,12 +87,12 @@ def test_a_neurons_own_parameters_keep_their_start_and_any_other_gap_is_refused(
 
 @pytest.fixture
 def mirror(tmp_path, monkeypatch):
-    """A hub on this computer, with one network under every name. Yields the paths that were asked for."""
-    weights, asked = safetensors.torch.save(trained().state_dict()), set()
+    """A hub on this computer, with one network under every name. Yields the requests that it gets."""
+    weights, asked = safetensors.torch.save(trained().state_dict()), []
 
     class Handler(BaseHTTPRequestHandler):
         def do_HEAD(self):
-            asked.add(self.path)
+            asked.append((self.command, self.path))
             self.send_response(200)
             for header in {"ETag": "1", "X-Repo-Commit": "0" * 40, "Content-Length": len(weights)}.items():
                 self.send_header(*header)
@@ -116,7 +116,7 @@ def test_a_hub_name_is_downloaded_however_long_the_timeout_and_a_mistyped_path_i
     toy.assert_same_state(Finetune(pretrained="someone/spiking_resnet").backbone.state_dict(), trained().state_dict())
     with pytest.raises(InputError, match="no checkpoint file"):
         read_backbone("runs/typo.ckpt")
-    assert mirror == {"/someone/spiking_resnet/model.safetensors"}
+    assert mirror == [(method, "/someone/spiking_resnet/model.safetensors") for method in ("HEAD", "GET")]
 
 
 def test_an_export_keeps_the_network_the_clips_and_the_videos_trained_on(tmp_path, monkeypatch):
